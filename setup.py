@@ -1,0 +1,74 @@
+"""Maps the top-level folders into the one `deepsift` namespace."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+FOLDERS = ["pipelines", "serving", "training", "transforms"]
+TRAIN = ["piper-tts~=1.8", "pyworld~=0.3.5", "setuptools<81", "transformers~=5.27"]  # pyworld imports pkg_resources
+
+setup(
+    name="deepsift",
+    version="0.1.0",
+    description="Scans uploaded video and audio for swapped faces, synthetic speech and forged lips",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    license_files=["LICENSE", "NOTICE"],
+    python_requires=">=3.11",
+    package_dir={f"deepsift.{folder}": folder for folder in FOLDERS},
+    packages=[f"deepsift.{package}" for package in find_packages(include=[f"{f}*" for f in FOLDERS])],
+    package_data={
+        "": ["py.typed"],
+        "deepsift.serving": ["assets/*", "starter/*"],
+        "deepsift.pipelines.report": ["*.html", "*.css", "*.js"],
+    },
+    entry_points={"console_scripts": ["deepsift = deepsift.pipelines.cli:main"]},
+    install_requires=[
+        # Held to one release: the local runners are extended through names that Beam does not promise.
+        "apache-beam[gcp]~=2.79.0",
+        "av~=18.1",
+        "cachetools>=5",
+        "facenet-pytorch==2.5.3",  # 2.6 pins torch<2.3 and numpy<2
+        "filelock>=3.13",
+        "filetype~=1.2",
+        "gcsfs>=2026.12",
+        "huggingface-hub>=1",
+        "jinja2~=3.1",
+        "joblib>=1.4",
+        "matplotlib>=3.9",
+        "numpy>=2",
+        "onnx~=1.24",
+        "onnxruntime~=1.32",
+        "opencv-python-headless>=5,<6",
+        "platformdirs>=4",
+        "pocketsphinx~=5.1",
+        "psutil>=6",
+        "pyarrow>=26",
+        "safetensors>=0.4",
+        "scikit-learn~=1.9",
+        "scipy>=1.14",
+        "silero-vad~=6.3.0",
+        "tenacity>=8",
+        "timm~=1.0",
+        "torch~=2.14.0",
+        "torchaudio~=2.11.0",
+        "tqdm>=4.66",
+        "tritonclient[grpc]~=2.75.0",  # 2.76 needs a protobuf that Beam refuses
+    ],
+    extras_require={
+        "train": TRAIN,
+        "dev": [
+            *TRAIN,
+            "duckdb",
+            "hypothesis",
+            "kubernetes-validate",
+            "mypy~=2.5",
+            "playwright",
+            "pytest",
+            "pytest-xdist",
+            "ruff~=0.17.0",
+            "sqlglot",
+        ],
+    },
+)
