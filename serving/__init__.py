@@ -1,0 +1,1 @@
+"""Networks, model bundles and the back ends that run them."""

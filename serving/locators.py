@@ -1,0 +1,57 @@
+"""Third-party networks that find faces and speech.
+
+They judge nothing, so they are the same for every bundle and always run in the worker.
+"""
+
+import functools
+from importlib import metadata
+from pathlib import Path
+
+from onnxruntime import InferenceSession
+
+from deepsift.serving.cache import cached_file
+from deepsift.serving.runtime import open_session
+
+_MTCNN_STAGES = {
+    "PNet": (12, ["offsets", "chances"]),
+    "RNet": (24, ["offsets", "chances"]),
+    "ONet": (48, ["offsets", "points", "chances"]),
+}
+
+
+@functools.cache
+def mtcnn_stage(name: str) -> InferenceSession:
+    """facenet-pytorch's `PNet`, `RNet` or `ONet`, converted on first use."""
+
+    def convert(path: Path) -> None:
+        import torch
+        from facenet_pytorch.models import mtcnn
+
+        from deepsift.serving.export import export_onnx
+
+        size, outputs = _MTCNN_STAGES[name]
+        example = {"images": torch.zeros(1, 3, size, size)}
+        varying = dict.fromkeys([*example, *outputs], (2, 3)) if name == "PNet" else None
+        export_onnx(getattr(mtcnn, name)(), example, outputs, path, varying=varying, compact=False)
+
+    return open_session(cached_file(f"mtcnn-{name}.onnx", convert))
+
+
+@functools.cache
+def face_mesh() -> InferenceSession:
+    """MediaPipe's Face Mesh: 468 landmarks from a 192-pixel crop."""
+    return open_session(Path(__file__).parent / "assets" / "face_mesh.onnx")
+
+
+@functools.cache
+def voice_activity() -> InferenceSession:
+    """Silero's voice activity detector. Importing its package would reconfigure torch."""
+    package = metadata.distribution("silero-vad")
+    return open_session(Path(str(package.locate_file("silero_vad/data/silero_vad_16k_sequence.onnx"))))
+
+
+def load_locators() -> None:
+    for name in _MTCNN_STAGES:
+        mtcnn_stage(name)
+    face_mesh()
+    voice_activity()

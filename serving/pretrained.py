@@ -1,0 +1,64 @@
+"""General pretrained encoders, which a bundle names instead of holding."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from deepsift.serving.cache import cached_file
+from deepsift.serving.errors import ModelError
+
+_CHECKPOINT = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    repository: str  # on Hugging Face
+    sha256: str  # of its checkpoint
+    conversion: str  # what is made of it; a changed conversion gets a new name
+
+    @property
+    def identity(self) -> str:
+        return hashlib.sha256(f"{self.sha256} {self.conversion}".encode()).hexdigest()
+
+
+WHISPER_BASE = Pretrained(
+    "openai/whisper-base", "07cadb9f25677c8d50df603e66a98fbd842cce45047139baeb16e6219a1e807b", "whisper-features-1"
+)
+
+
+def converted(source: Pretrained) -> Path:
+    """The encoder as an ONNX file: fetched, verified and converted on first use."""
+    if source.conversion != WHISPER_BASE.conversion:
+        raise ModelError(f"this release does not know the conversion {source.conversion}; upgrade deepsift")
+    return cached_file(
+        f"{source.conversion}-{source.identity[:16]}.onnx", lambda path: _convert_whisper(download(source), path)
+    )
+
+
+def download(source: Pretrained) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        checkpoint = Path(hf_hub_download(source.repository, _CHECKPOINT))
+    except Exception as error:  # the client's errors share no base class
+        reason = str(error).strip().partition("\n")[0]
+        raise ModelError(
+            f"cannot fetch {source.repository} from Hugging Face ({reason}); "
+            "run `deepsift prepare` with network access, and keep the folder that DEEPSIFT_CACHE names"
+        ) from error
+    with checkpoint.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != source.sha256:
+            raise ModelError(f"{source.repository}/{_CHECKPOINT} does not match the bundle's checksum")
+    return checkpoint
+
+
+def _convert_whisper(checkpoint: Path, path: Path) -> None:
+    import torch
+
+    from deepsift.serving.export import export_onnx
+    from deepsift.serving.networks.whisper import WhisperFeatures
+
+    example, varying = {"samples": torch.zeros(1, 16_000)}, {"samples": [1], "frames": [1]}
+    export_onnx(
+        WhisperFeatures(checkpoint), example, ["statistics", "frames", "english", "speech"], path, varying=varying
+    )
