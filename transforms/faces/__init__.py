@@ -1,0 +1,1 @@
+"""Finding, cropping, tracking and scoring faces."""

@@ -1,0 +1,14 @@
+"""How much one upload may ask of a worker."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    pixels: int = 8192 * 8192  # per frame
+    streams: int = 256
+    duration_seconds: float = 6 * 3600
+    faces: int = 32  # per frame
+    processing_seconds: float = 12 * 3600
+    stall_seconds: float = 60  # of a decoder that reads no further packet
+    decoder_memory_bytes: int = 6 * 2**30  # of address space

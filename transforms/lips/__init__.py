@@ -1,0 +1,1 @@
+"""Judging whether a mouth belongs to its speech."""

@@ -1,0 +1,77 @@
+"""The four lip detectors, on one utterance and the face that speaks it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deepsift.serving.backend import Backend
+from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.lips.affect import affect_logits
+from deepsift.transforms.lips.closure import Closure, closures
+from deepsift.transforms.lips.look import look_logits, onset_crops
+from deepsift.transforms.lips.motion import Motion
+from deepsift.transforms.lips.mouth import measure_face, mouth_crop
+from deepsift.transforms.lips.synchrony import Match, best_match, is_talking
+from deepsift.transforms.lips.voice import Utterance
+from deepsift.transforms.record import Signal
+from deepsift.transforms.signals import signals_from
+
+
+class MouthView(NamedTuple):
+    seconds: float
+    measures: Array
+    crop: Image
+
+    @classmethod
+    def of(cls, seconds: float, image: Image, landmarks: Array) -> "MouthView":
+        return cls(seconds, measure_face(image, landmarks), mouth_crop(image, landmarks))
+
+
+@dataclass(frozen=True)
+class Footage:
+    views: list[MouthView]
+
+    @cached_property
+    def seconds(self) -> Array:
+        return np.array([view.seconds for view in self.views])
+
+    @cached_property
+    def motion(self) -> Motion:
+        return Motion.of(self.seconds, np.array([view.measures for view in self.views]))
+
+
+@dataclass(frozen=True)
+class Judgement:
+    signals: list[Signal]
+    misses: list[Closure]
+    abstentions: dict[str, str] = field(default_factory=dict)  # reasons by signal
+
+
+def find_speaker(utterance: Utterance, faces: Iterable[Footage]) -> tuple[int, Match] | None:
+    """Among the faces whose mouths move, the index of the one that fits the sound best."""
+    matches = [
+        (index, match)
+        for index, face in enumerate(faces)
+        if is_talking(utterance, face.motion) and (match := best_match(utterance, face.motion))
+    ]
+    return max(matches, key=lambda found: found[1], default=None)
+
+
+def judge(utterance: Utterance, face: Footage, match: Match, models: Backend, settings: Mapping[str, Any]) -> Judgement:
+    offset, abstentions = match.offset_seconds, {}
+    logits = {"lip_sync": match.logit, **affect_logits(utterance, face.motion, offset, models)}
+    if crops := onset_crops(
+        utterance.phones, offset, face.seconds, [view.crop for view in face.views], settings["visemes"]
+    ):
+        logits |= look_logits(crops, settings, models)
+    else:
+        abstentions["lip_look"] = "no_chosen_phoneme"
+    found = closures(utterance, face.motion, offset) if utterance.is_english else []
+    if found:
+        logits["lip_closure"] = float(np.mean([closure.logit for closure in found]))
+    else:
+        abstentions["lip_closure"] = "no_closed_phoneme" if utterance.is_english else "not_english"
+    return Judgement(signals_from(**logits), [closure for closure in found if closure.logit > 0], abstentions)

@@ -1,0 +1,1 @@
+"""Decoding uploads in a process of their own."""

@@ -1,0 +1,197 @@
+"""The record: one row for each upload, as Python values and as an Arrow schema."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+import pyarrow as pa
+
+SCHEMA_VERSION = 1
+OUTCOMES = ("flagged", "not_flagged", "inconclusive", "partial", "failed")
+
+
+class Status(StrEnum):
+    OK = "ok"
+    PARTIAL = "partial"
+    FAILED = "failed"
+
+
+class Verdict(StrEnum):
+    FLAGGED = "flagged"
+    NOT_FLAGGED = "not_flagged"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Branch(StrEnum):
+    FACE = "face"
+    SPEECH = "speech"
+    LIP = "lip"
+
+
+@dataclass(frozen=True)
+class Attribute:
+    key: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Abstention:
+    """Why a branch, or one `signal` of it, judged nothing."""
+
+    branch: str
+    reason: str
+    signal: str | None = None
+
+
+@dataclass(frozen=True)
+class Signal:
+    name: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Span:
+    """What the models said of a few seconds of one face or of the sound, before any policy."""
+
+    branch: str
+    track: int | None  # an index into the record's faces
+    start_seconds: float
+    end_seconds: float
+    signals: list[Signal]
+
+
+@dataclass(frozen=True)
+class FaceTrack:
+    start_seconds: float
+    end_seconds: float
+    box: "Box"
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class Box:
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Segment:
+    branch: str
+    start_seconds: float
+    end_seconds: float
+    score: float
+    signal: str | None = None  # set where one signal reports an event, whatever the verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    scan_id: str
+    uri: str
+    source_version: str
+    uploaded_at: datetime | None
+    size_bytes: int | None
+    attributes: list[Attribute]
+    status: str
+    error_code: str | None = None
+    error_message: str | None = None
+    verdict: str | None = None
+    score: float | None = None
+    face_score: float | None = None
+    speech_score: float | None = None
+    lip_score: float | None = None
+    abstentions: list[Abstention] = field(default_factory=list)
+    signals: list[Signal] = field(default_factory=list)
+    faces: list[FaceTrack] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    duration_seconds: float | None = None
+    analyzed_seconds: float | None = None
+    width: int | None = None
+    height: int | None = None
+    video_codec: str | None = None
+    audio_codec: str | None = None
+    model_version: str
+    policy_version: str
+    schema_version: int = SCHEMA_VERSION
+    scanned_at: datetime
+    processing_seconds: float
+
+    @property
+    def outcome(self) -> str:
+        """The one of `OUTCOMES` that this counts towards. A partial upload never counts as checked."""
+        return str(self.verdict if self.verdict == Verdict.FLAGGED or self.status == Status.OK else self.status)
+
+    def branch_score(self, branch: str) -> float | None:
+        score: float | None = getattr(self, f"{branch}_score")
+        return score
+
+
+_TEXT, _NUMBER, _COUNT, _TIME = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
+_DURING = {"start_seconds": _NUMBER, "end_seconds": _NUMBER}
+
+
+def _list_of(**fields: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.field("element", pa.struct(fields)))
+
+
+_SIGNALS = _list_of(name=_TEXT, score=_NUMBER)
+
+SCHEMA = pa.schema(
+    {
+        "scan_id": _TEXT,
+        "uri": _TEXT,
+        "source_version": _TEXT,
+        "uploaded_at": _TIME,
+        "size_bytes": _COUNT,
+        "attributes": _list_of(key=_TEXT, value=_TEXT),
+        "status": _TEXT,
+        "error_code": _TEXT,
+        "error_message": _TEXT,
+        "verdict": _TEXT,
+        "score": _NUMBER,
+        "face_score": _NUMBER,
+        "speech_score": _NUMBER,
+        "lip_score": _NUMBER,
+        "abstentions": _list_of(branch=_TEXT, reason=_TEXT, signal=_TEXT),
+        "signals": _SIGNALS,
+        "faces": _list_of(
+            **_DURING, box=pa.struct(dict.fromkeys(["x", "y", "width", "height"], _COUNT)), score=_NUMBER
+        ),
+        "segments": _list_of(branch=_TEXT, **_DURING, score=_NUMBER, signal=_TEXT),
+        "spans": _list_of(branch=_TEXT, track=_COUNT, **_DURING, signals=_SIGNALS),
+        "duration_seconds": _NUMBER,
+        "analyzed_seconds": _NUMBER,
+        "width": _COUNT,
+        "height": _COUNT,
+        "video_codec": _TEXT,
+        "audio_codec": _TEXT,
+        "model_version": _TEXT,
+        "policy_version": _TEXT,
+        "schema_version": _COUNT,
+        "scanned_at": _TIME,
+        "processing_seconds": _NUMBER,
+    }
+)
+
+
+def to_table(records: Iterable[Record]) -> pa.Table:
+    return pa.Table.from_pylist([asdict(record) for record in records], SCHEMA)
+
+
+def from_table(table: pa.Table) -> list[Record]:
+    return [Record(**row | _nested_values(row)) for row in table.select(SCHEMA.names).to_pylist()]
+
+
+def _nested_values(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "attributes": [Attribute(**item) for item in row["attributes"]],
+        "abstentions": [Abstention(**item) for item in row["abstentions"]],
+        "signals": [Signal(**item) for item in row["signals"]],
+        "faces": [FaceTrack(**item | {"box": Box(**item["box"])}) for item in row["faces"]],
+        "segments": [Segment(**item) for item in row["segments"]],
+        "spans": [Span(**item | {"signals": [Signal(**s) for s in item["signals"]]}) for item in row["spans"]],
+    }

@@ -1,0 +1,1 @@
+"""The folder of Parquet results: writing, reading and compacting it."""

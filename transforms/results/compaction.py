@@ -1,0 +1,105 @@
+"""Merging small result files and dropping superseded rows.
+
+A row is dropped only for a newer one, or for its copy in a file with a later name. A merged file is
+named after every file that was seen, and written before its parts are deleted. So a kill, a scan or
+a second compaction can leave a row twice for a while, but never loses it.
+"""
+
+import itertools
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from deepsift.serving import storage
+from deepsift.transforms.arrays import Array
+from deepsift.transforms.results.files import read_file, write_file
+from deepsift.transforms.results.layout import new_file, partitions
+from deepsift.transforms.results.reader import KEY_COLUMNS, is_newest, read_files
+
+_ROWS_PER_FILE = 100_000
+_BYTES_PER_FILE = 256 * 2**20  # in memory
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass
+class Compaction:
+    files_merged: int = 0
+    files_written: int = 0
+    rows_dropped: int = 0
+
+
+class _Part(NamedTuple):
+    uri: str
+    keep: Array
+
+
+def compact(output: str) -> Compaction:
+    parts = _survey(output)
+    last = max((part.uri for part in parts), key=os.path.basename, default=None)
+    done = Compaction()
+    for folder, in_folder in itertools.groupby(parts, key=lambda part: os.path.dirname(part.uri)):
+        untidy = [part for part in in_folder if len(part.keep) < _ROWS_PER_FILE / 2 or not part.keep.all()]
+        for merged, table in _merge(untidy):
+            if len(merged) == 1 and merged[0].keep.all():
+                continue
+            if len(table):
+                write_file(new_file(folder, after=last), table)
+                done.files_written += 1
+            for part in merged:
+                storage.delete(part.uri)
+                done.files_merged += 1
+                done.rows_dropped += int((~part.keep).sum())
+    _delete_abandoned_writes(output)
+    return done
+
+
+def _survey(output: str) -> list[_Part]:
+    """Every file, in the order of their names, with the rows of it that win."""
+    uris, lengths, keys = [], [], []
+    files = read_files(output, KEY_COLUMNS)
+    while batch := list(itertools.islice(files, 512)):
+        uris += [uri for uri, _ in batch]
+        lengths += [len(table) for _, table in batch]
+        keys.append(pa.concat_tables(table for _, table in batch).combine_chunks())
+    if not uris:
+        return []
+    ranks = np.argsort(np.argsort(uris))
+    order = np.argsort(np.repeat(ranks, lengths), kind="stable")
+    keep = np.empty(len(order), bool)
+    keep[order] = is_newest(pa.concat_tables(keys).take(order))
+    return sorted(map(_Part, uris, np.split(keep, np.cumsum(lengths)[:-1])), key=lambda part: part.uri)
+
+
+def _merge(parts: list[_Part]) -> Iterator[tuple[list[_Part], pa.Table]]:
+    merged, tables, rows, size = [], [], 0, 0
+    for part in parts:
+        try:
+            table = read_file(part.uri).filter(part.keep)
+        except FileNotFoundError:  # another compaction took it
+            continue
+        merged.append(part)
+        tables.append(table)
+        if len(merged) % 256 == 0:  # thousands of tiny tables weigh more than their rows
+            tables[-256:] = [pa.concat_tables(tables[-256:]).combine_chunks()]
+        rows, size = rows + len(table), size + table.nbytes
+        if rows >= _ROWS_PER_FILE or size >= _BYTES_PER_FILE:
+            yield merged, pa.concat_tables(tables)
+            merged, tables, rows, size = [], [], 0, 0
+    if merged:
+        yield merged, pa.concat_tables(tables)
+
+
+def _delete_abandoned_writes(output: str) -> None:
+    for folder in partitions(output):
+        for uri in storage.list_names(folder):
+            if uri.endswith(storage.UNFINISHED_SUFFIX):
+                try:
+                    if time.time() - os.path.getmtime(uri) > _ABANDONED_SECONDS:
+                        storage.delete(uri)
+                except FileNotFoundError:  # a running scan has just committed it
+                    continue

@@ -1,0 +1,43 @@
+"""Reading and writing single result files."""
+
+import io
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from deepsift.serving import storage
+from deepsift.transforms.record import SCHEMA_VERSION
+
+_VERSION_KEY = b"deepsift.schema_version"
+_FILTERED = ["scanned_at", "score", "status", "verdict"]
+_ROW_GROUP = 20_000
+
+
+class ResultsError(Exception):
+    """A results folder holds a file that this release cannot use."""
+
+
+def write_file(uri: str, table: pa.Table) -> None:
+    content = io.BytesIO()
+    # Parquet's own types carry the whole schema, and a second copy would make small files slow to open.
+    with pq.ParquetWriter(
+        content, table.schema, compression="zstd", store_schema=False, write_statistics=_FILTERED
+    ) as writer:
+        writer.write_table(table, row_group_size=_ROW_GROUP)
+        writer.add_key_value_metadata({_VERSION_KEY: str(SCHEMA_VERSION)})
+    storage.write_atomically(uri, content.getvalue())
+
+
+def read_file(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
+    try:
+        with storage.filesystem(uri).open(uri, "rb") if uri.startswith(storage.GCS) else pa.OSFile(uri) as source:
+            file = pq.ParquetFile(source)
+            version = (file.metadata.metadata or {}).get(_VERSION_KEY)
+            if version is None:
+                raise ResultsError(f"{uri} was not written by deepsift; move it out of the results folder")
+            if int(version) > SCHEMA_VERSION:
+                raise ResultsError(f"{uri} was written by a newer deepsift; upgrade to read it")
+            return file.read(columns, use_threads=False).replace_schema_metadata()
+    except pa.ArrowInvalid as error:
+        raise ResultsError(f"{uri} is damaged ({error}); delete it, and its uploads are scanned again") from error

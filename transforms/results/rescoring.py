@@ -1,0 +1,59 @@
+"""A new policy on stored signals."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+import pyarrow.compute as pc
+
+from deepsift.serving.bundle import Bundle
+from deepsift.transforms.fusion import apply_policy
+from deepsift.transforms.policy import Policy
+from deepsift.transforms.record import from_table
+from deepsift.transforms.results.reader import read_files, read_results
+from deepsift.transforms.results.writer import write_records
+from deepsift.transforms.scanner import model_versions
+
+_ROWS_PER_FILE = 5000
+
+
+class OtherWeightsError(ValueError):
+    pass
+
+
+@dataclass
+class Rescoring:
+    rescored: int = 0
+    verdicts_changed: int = 0
+    of_other_weights: int = 0
+
+
+def rescore(output: str, bundle: Bundle) -> Rescoring:
+    """Add a row under the bundle's policy for each newest row of its weights that has another."""
+    policy, versions = Policy.from_json(bundle.policy), model_versions(bundle)
+    newest = read_results(output, ["scan_id", "scanned_at", "model_version", "policy_version"])
+    ours = newest.filter(pc.field("model_version").isin(versions))
+    if not len(ours):
+        stored = ", ".join(sorted(newest["model_version"].unique().to_pylist()))
+        raise OtherWeightsError(
+            f"the results come from other weights ({stored}) than this bundle's ({versions[0]}); scan again instead"
+        )
+    stale = ours.filter(pc.field("policy_version") != policy.version)
+    due = set(zip(stale["scan_id"].to_pylist(), stale["scanned_at"].to_pylist(), strict=True))
+    done, waiting = Rescoring(of_other_weights=len(newest) - len(ours)), []
+    for _, table in read_files(output, None) if due else ():
+        for start in range(0, len(table), _ROWS_PER_FILE):
+            for record in from_table(table.slice(start, _ROWS_PER_FILE)):
+                if (key := (record.scan_id, record.scanned_at)) in due:
+                    due.remove(key)
+                    # The new row must win even where the scanning machine's clock ran ahead.
+                    now = max(datetime.now(UTC), record.scanned_at + timedelta(microseconds=1))
+                    waiting.append(replace(apply_policy(record, policy), scanned_at=now))
+                    done.rescored += 1
+                    done.verdicts_changed += waiting[-1].verdict != record.verdict
+            if len(waiting) >= _ROWS_PER_FILE:
+                write_records(output, waiting)
+                waiting = []
+        if not due:
+            break
+    write_records(output, waiting)
+    return done

@@ -1,0 +1,46 @@
+"""What a stream keeps beside its results: notices that made no sense, and uploads still to be done."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from deepsift.serving import storage
+from deepsift.transforms.results.layout import DEFERRED, REJECTED
+from deepsift.transforms.results.reader import finished_ids
+from deepsift.transforms.sources.upload import Upload
+
+
+def keep_rejected(output: str, attributes: Mapping[str, str], data: bytes, reason: str) -> None:
+    notice = {"attributes": dict(sorted(attributes.items())), "data_base64": base64.b64encode(data).decode()}
+    name = hashlib.sha256(json.dumps(notice).encode()).hexdigest()[:32]  # a redelivery overwrites it
+    _keep(f"{output}/{REJECTED}/{name}.json", notice, reason)
+
+
+def keep_deferred(output: str, upload: Upload, reason: str) -> None:
+    _keep(f"{output}/{DEFERRED}/{upload.key}.json", {"upload": asdict(upload)}, reason)
+
+
+def read_deferred(output: str) -> dict[str, Upload]:
+    """The deferred uploads, by the file that keeps each."""
+    notes = [uri for uri in storage.list_names(f"{output}/{DEFERRED}") if uri.endswith(".json")]
+    return {uri: _upload_of(storage.read_bytes(uri)) for uri in notes}
+
+
+def forget_finished(output: str, deferred: Mapping[str, Upload], version: str) -> None:
+    finished = finished_ids(output) if deferred else set()
+    for uri, upload in deferred.items():
+        if upload.scan_id(version) in finished:
+            storage.delete(uri)
+
+
+def _keep(uri: str, content: Mapping[str, object], reason: str) -> None:
+    note = {"reason": reason, "kept_at": datetime.now(UTC), **content}
+    storage.write_atomically(uri, json.dumps(note, indent=2, default=datetime.isoformat).encode())
+
+
+def _upload_of(note: bytes) -> Upload:
+    fields = json.loads(note)["upload"]
+    return Upload(**fields | {"uploaded_at": fields["uploaded_at"] and datetime.fromisoformat(fields["uploaded_at"])})

@@ -1,0 +1,23 @@
+"""Between the logits that models give and the scores from 0 to 1 that records hold."""
+
+import math
+
+from deepsift.serving.errors import ModelError
+from deepsift.transforms.record import Signal
+
+_MAX_LOGIT = 30.0  # beyond it, a score would round to exactly 1 and lose its logit
+
+
+def sigmoid(logit: float) -> float:
+    return 1 / (1 + math.exp(-max(-_MAX_LOGIT, min(_MAX_LOGIT, logit))))
+
+
+def logit_of(score: float) -> float:
+    return math.log(score / (1 - score))
+
+
+def signals_from(**logits: float) -> list[Signal]:
+    for name, logit in logits.items():
+        if not math.isfinite(logit):
+            raise ModelError(f"the model behind {name} returned {logit}")
+    return [Signal(name, sigmoid(float(logit))) for name, logit in logits.items()]

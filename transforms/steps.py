@@ -1,0 +1,200 @@
+"""The Beam steps that batch and streaming jobs share."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.metrics import Metrics
+from apache_beam.utils.shared import Shared
+
+from deepsift.serving import storage
+from deepsift.serving.bundle import STARTER
+from deepsift.serving.errors import ModelError, ModelUnavailableError
+from deepsift.serving.triton.address import TritonServer
+from deepsift.transforms.record import Record
+from deepsift.transforms.results.reader import finished_ids
+from deepsift.transforms.results.writer import ResultWriter
+from deepsift.transforms.scanner import ScanSettings, check_models, shared_scanner
+from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.timing import StageTimes
+
+METRICS = "deepsift"
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """An upload that has no row yet, through no fault of its own."""
+
+    upload: Upload
+    reason: str
+
+
+def count(name: str, amount: int = 1) -> None:
+    Metrics.counter(METRICS, name).inc(amount)
+
+
+class SkipFinished(beam.PTransform):
+    """Uploads to those that have no row under `output` yet (`.due`), and the others (`.finished`)."""
+
+    def __init__(self, output: str, version: str, *, retry_failed: bool = False) -> None:
+        super().__init__()
+        self._step = _SkipFinished(output, version, retry_failed)
+
+    def expand(self, uploads: beam.PCollection[Upload]) -> Any:
+        return uploads | beam.ParDo(self._step).with_outputs("finished", main="due")
+
+
+class Distribute(beam.PTransform):
+    """Spreads uploads over the workers, each once however many inputs name it."""
+
+    def expand(self, uploads: beam.PCollection[Upload]) -> Any:
+        return (
+            uploads
+            | "Key" >> beam.Map(lambda upload: (upload.key, upload)).with_output_types(tuple[str, Upload])
+            | "Shuffle" >> beam.GroupByKey()
+            | "TakeOne" >> beam.MapTuple(lambda _, copies: next(iter(copies)))
+        )
+
+
+class ScanUploads(beam.PTransform):
+    """Uploads to their `.records`, and the `.deferred` ones that a fault of ours or of storage stopped.
+
+    A model fault fails the bundle, since it would strike every upload. With `outlast_outages`,
+    an unreachable model server defers uploads instead.
+    """
+
+    def __init__(self, settings: ScanSettings, version: str, *, outlast_outages: bool = False) -> None:
+        super().__init__()
+        self._step = _Scan(settings, version, outlast_outages)
+
+    def expand(self, uploads: beam.PCollection[Upload]) -> Any:
+        return uploads | beam.ParDo(self._step).with_outputs("deferred", main="records")
+
+
+class WriteRecords(beam.PTransform):
+    """Commits records under `output` while a bundle runs, and passes them on."""
+
+    def __init__(self, output: str, commit_seconds: float = 25) -> None:
+        super().__init__()
+        self._step = _Write(output, commit_seconds)
+
+    def expand(self, records: beam.PCollection[Record]) -> Any:
+        return records | beam.ParDo(self._step)
+
+
+class ScoreUploads(beam.PTransform):
+    """Paths, gs:// names or `Upload`s to their `Record`s.
+
+    With `output`, uploads that have a row there are skipped and new rows are committed there, as by
+    `deepsift scan`. A fault of storage or models is raised, so that the runner's retries apply.
+    """
+
+    def __init__(
+        self, output: str | os.PathLike[str] | None = None, models: str = STARTER, triton: TritonServer | None = None
+    ) -> None:
+        super().__init__()
+        self._output = None if output is None else storage.absolute(output)
+        self._settings = ScanSettings(models, triton)
+
+    def expand(self, locations: beam.PCollection[Any]) -> Any:
+        version = check_models(self._settings, load=False)
+        uploads = locations | "Look up" >> beam.Map(_as_upload)
+        if self._output:
+            uploads = (uploads | SkipFinished(self._output, version)).due
+        is_batch = locations.is_bounded and locations.windowing.is_default()
+        scanned = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(self._settings, version)
+        scanned.deferred | "Raise" >> beam.Map(_raise_deferred)
+        return scanned.records | WriteRecords(self._output) if self._output else scanned.records
+
+
+def _as_upload(location: Upload | str | os.PathLike[str]) -> Upload:
+    return location if isinstance(location, Upload) else Upload.at(os.fspath(location))
+
+
+def _raise_deferred(deferred: Deferred) -> None:
+    raise OSError(f"{deferred.upload.uri}: {deferred.reason}")
+
+
+@dataclass
+class _FinishedIds:
+    ids: set[str]
+
+
+@dataclass(eq=False)
+class _SkipFinished(beam.DoFn):
+    output: str
+    version: str
+    retry_failed: bool
+    shared: Shared = field(default_factory=Shared)
+
+    def setup(self) -> None:
+        self._finished = self.shared.acquire(
+            lambda: _FinishedIds(finished_ids(self.output, retry_failed=self.retry_failed))
+        )
+
+    def process(self, upload: Upload) -> Iterator[Any]:
+        if upload.scan_id(self.version) in self._finished.ids:
+            count("skipped")
+            yield beam.pvalue.TaggedOutput("finished", upload)
+        else:
+            yield upload
+
+
+@dataclass(eq=False)
+class _Scan(beam.DoFn):
+    settings: ScanSettings
+    version: str
+    outlast_outages: bool
+
+    def process(self, upload: Upload) -> Iterator[Any]:
+        times = StageTimes()
+        try:
+            record = shared_scanner(self.settings, self.version).scan(upload, times)
+        except Exception as error:
+            if isinstance(error, ModelError) and not (
+                self.outlast_outages and isinstance(error, ModelUnavailableError)
+            ):
+                raise
+            _log.warning("deferring %s", upload.uri, exc_info=True)
+            count("remaining")
+            yield beam.pvalue.TaggedOutput("deferred", Deferred(upload, f"{type(error).__name__}: {error}"))
+            return
+        _measure(record, times)
+        yield record
+
+
+@dataclass(eq=False)
+class _Write(beam.DoFn):
+    output: str
+    commit_seconds: float
+
+    def setup(self) -> None:
+        self._writer = ResultWriter(self.output, self.commit_seconds)
+
+    def process(self, record: Record) -> Iterable[Record]:
+        self._writer.add(record)
+        return [record]
+
+    def finish_bundle(self) -> None:
+        self._writer.commit()
+
+    def teardown(self) -> None:
+        self._writer.commit()
+
+
+def _measure(record: Record, times: StageTimes) -> None:
+    count(record.outcome)
+    count("analyzed_ms", round(1000 * (record.analyzed_seconds or 0)))
+    count(f"status_{record.status}")
+    if record.verdict:
+        count(f"verdict_{record.verdict}")
+    for stage, seconds in times.seconds.items():
+        Metrics.distribution(METRICS, f"{stage}_ms").update(round(1000 * seconds))
+    if record.uploaded_at:
+        waited = (record.scanned_at - record.uploaded_at).total_seconds()
+        Metrics.distribution(METRICS, "upload_to_record_seconds").update(round(waited))
