@@ -1,0 +1,1 @@
+"""Training, measuring and calibrating model bundles."""

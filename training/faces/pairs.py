@@ -1,0 +1,88 @@
+"""Training examples: a genuine track beside a forged one that went through the same handling."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from deepsift.training.faces.corpus import FaceCorpus
+from deepsift.training.faces.degrade import as_filmed, as_uploaded
+from deepsift.training.faces.faces import Face
+from deepsift.training.faces.forgeries import Forger, pick
+from deepsift.training.loop import Random
+from deepsift.transforms.arrays import Array
+
+_LEAST_VISIBLE_CHANGE = 2.5  # grey levels under the mask; below it the label would be noise
+_LABELLED_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Pair:
+    genuine: list[Face]
+    forged: list[Face]
+    mask: Array | None  # over the first forged frame; unknown for a labelled fake
+
+
+@dataclass(frozen=True)
+class PairMaker:
+    genuine: FaceCorpus
+    labelled_fakes: FaceCorpus
+    forger: Forger
+    kinds: Mapping[str, float]
+
+    def make(self, length: int, rng: Random) -> Pair:
+        index = self.genuine.draw_index(rng)
+        genuine = as_filmed(_frames(self.genuine, index, length, rng), rng)
+        if len(self.labelled_fakes) and rng.random() < _LABELLED_SHARE:
+            fake = _frames(self.labelled_fakes, self.labelled_fakes.draw_index(rng), length, rng)
+            return uploaded_alike(genuine, as_filmed(fake, rng), None, rng)
+        return uploaded_alike(genuine, *self.forge(genuine, [self.genuine.donor_for(index, rng)] * length, rng), rng)
+
+    def forge(self, frames: list[Face], donors: list[Face], rng: Random) -> tuple[list[Face], Array]:
+        for _attempt in range(3):
+            kind, seed = pick(self.kinds, rng), rng.integers(2**32)
+            first, mask = self.forger.forge(kind, frames[0], donors[0], np.random.default_rng(seed))
+            if cv2.norm(first.image, frames[0].image, cv2.NORM_L1) > 3 * _LEAST_VISIBLE_CHANGE * mask.sum():
+                break
+        rest = [
+            self.forger.forge(kind, _misplaced(frame, 0.004, rng), donor, np.random.default_rng(seed))[0]
+            for frame, donor in zip(frames[1:], donors[1:], strict=True)
+        ]
+        return [first, *rest], mask
+
+
+def uploaded_alike(genuine: list[Face], forged: list[Face], mask: Array | None, rng: Random) -> Pair:
+    seed = rng.integers(2**32)
+    genuine, forged = (_upload(frames, np.random.default_rng(seed)) for frames in (genuine, forged))
+    return Pair(genuine, forged, None if mask is None else cv2.resize(mask, forged[0].image.shape[1::-1]))
+
+
+def _frames(corpus: FaceCorpus, index: int, length: int, rng: Random) -> list[Face]:
+    """A stretch of a video's track, or a still that moves as if filmed by hand."""
+    track = corpus.tracks[index]
+    start = rng.integers(max(1, len(track) - length + 1))
+    first = track[start]
+    return [first, *(_moved(track[(start + step) % len(track)], first, rng) for step in range(1, length))]
+
+
+def _moved(face: Face, like: Face, rng: Random) -> Face:
+    centre = face.landmarks.mean(axis=0)
+    matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 2), like.pixels / face.pixels * rng.normal(1, 0.02))
+    matrix[:, 2] += like.landmarks.mean(axis=0) - centre + rng.normal(0, 0.01 * like.pixels, 2)
+    image = cv2.warpAffine(
+        face.image, matrix, like.image.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
+    return Face(image, cv2.transform(face.landmarks[None], matrix)[0])
+
+
+def _upload(frames: list[Face], rng: Random) -> list[Face]:
+    return [_misplaced(frame, 0.015, rng) for frame in as_uploaded(frames, rng)]
+
+
+def _misplaced(face: Face, error: float, rng: Random) -> Face:
+    """The landmarks as an imperfect detector would give them."""
+    centre = face.landmarks.mean(axis=0)
+    matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 150 * error), rng.normal(1, 2 * error))
+    matrix[:, 2] += rng.normal(0, error * face.pixels, 2)
+    return Face(face.image, cv2.transform(face.landmarks[None], matrix)[0])

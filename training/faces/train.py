@@ -1,0 +1,157 @@
+"""The face branch, from labelled files to exported networks."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from deepsift.serving.backend import Backend
+from deepsift.serving.networks.catalogue import to_network, to_weights
+from deepsift.serving.networks.faces import BoostedTrackScorer, TrackScorer
+from deepsift.serving.networks.images import BoostedEncoder, ImageEncoder
+from deepsift.training.course import Course, Trained, Trial
+from deepsift.training.faces.corpus import load_faces
+from deepsift.training.faces.encoder import CropDetector, train_detector
+from deepsift.training.faces.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
+from deepsift.training.faces.forgeries import FACE_KINDS, Forger
+from deepsift.training.faces.pairs import PairMaker
+from deepsift.training.faces.regenerator import train_regenerator
+from deepsift.training.faces.tracks import TRACK_CROPS, crops_of, track_features, train_scorer
+from deepsift.training.labels import Example, LabelsError
+from deepsift.training.splits import split
+from deepsift.training.tuning import prepare_for_tuning
+from deepsift.transforms.arrays import Array
+from deepsift.transforms.faces.branch import SPAN_CROPS, score_crops
+from deepsift.transforms.faces.crops import FACE_PIXELS, face_square
+from deepsift.transforms.policy import Cue
+from deepsift.transforms.record import Branch, Signal
+
+_CUES = {"face": Cue({"face_weighting": 0.5, "face_gru": 0.5})}
+_VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
+
+
+def train_faces(course: Course) -> Trained:
+    recipe = course.recipe.faces
+    pairs = pair_maker(course, course.learn_from, Branch.FACE, FACE_KINDS)
+    torch.manual_seed(course.seed)
+    encoder_arguments: dict[str, Any] = {"backbone": recipe.backbone, "input_pixels": recipe.input_pixels}
+    base_encoder, base_scorer = course.base_weights("face_encoder"), course.base_weights("face_track")
+    if base_encoder and base_scorer:
+        encoder, scorer = (
+            getattr(network, "main", network) for network in map(to_network, (base_encoder, base_scorer))
+        )
+        encoder_arguments, scorer_arguments = base_encoder.network["arguments"], base_scorer.network["arguments"]
+    else:
+        encoder = ImageEncoder(**encoder_arguments, pretrained=course.recipe.pretrained)
+        scorer_arguments = {"features": encoder.width, "hidden": recipe.gru_hidden, "reduced": recipe.gru_reduced}
+        scorer = TrackScorer(**scorer_arguments)
+    prepare_for_tuning(encoder.backbone, recipe.frozen_stages)
+    if recipe.end_to_end:
+        boosted = BoostedEncoder(**encoder_arguments), BoostedTrackScorer(**scorer_arguments)
+        encoder, scorer = _train_end_to_end(
+            course, pairs.forger, FaceSystem(encoder, scorer, ArcFace(encoder.width)), *boosted
+        )
+    else:
+        _train_in_stages(course, pairs, encoder, scorer)
+    crops = torch.zeros(1, FACE_PIXELS, FACE_PIXELS, 3, dtype=torch.uint8)
+    features = encoder.cpu().eval()(crops).detach().expand(1, TRACK_CROPS, -1)
+    weights = {
+        "face_encoder": to_weights(encoder, encoder_arguments, {"crops": crops}, ["features"]),
+        "face_track": to_weights(
+            scorer, scorer_arguments, {"features": features}, ["weighted", "recurrent"], {"features": [1]}
+        ),
+    }
+    return Trained(weights, _CUES, _trials(course, pairs.forger))
+
+
+def pair_maker(
+    course: Course,
+    examples: Sequence[Example],
+    branch: Branch,
+    kinds: Mapping[str, float],
+    forger: Forger | None = None,
+) -> PairMaker:
+    genuine = load_faces([example for example in examples if not example.is_fake], course.workspace)
+    fakes = load_faces([example for example in examples if example.is_fake_in(branch)], course.workspace)
+    if not len(genuine):
+        raise LabelsError(f"the {branch} branch needs real files with faces, in more groups than are listed")
+    if forger is None:
+        schedule = course.recipe.faces.regenerator
+        checkpoint = course.workspace.path("regenerator", course.inputs(genuine.examples), schedule)
+        forger = Forger(train_regenerator([track[0] for track in genuine.tracks], schedule, course.seed, checkpoint))
+    return PairMaker(genuine, fakes, forger, kinds)
+
+
+def _train_in_stages(course: Course, pairs: PairMaker, encoder: ImageEncoder, scorer: TrackScorer) -> None:
+    """The encoder on single crops, then the scorer on cached features: what a CPU can afford."""
+    recipe, workspace = course.recipe.faces, course.workspace
+    inputs = [
+        course.inputs([*pairs.genuine.examples, *pairs.labelled_fakes.examples], "face_encoder"),
+        recipe.backbone,
+        recipe.input_pixels,
+        recipe.encoder,
+    ]
+    torch.manual_seed(course.seed)
+    detector = CropDetector(encoder)
+    if course.base_weights("face_track"):
+        detector.verdict[1].load_state_dict(scorer.logit.state_dict())
+    train_detector(
+        detector, pairs, face_square, FACE_PIXELS, recipe.encoder, course.seed, workspace.path("face_encoder", inputs)
+    )
+    scorer.logit.load_state_dict(detector.verdict[1].state_dict())
+    scorer.logit.requires_grad_(False)  # it has seen far more crops than the tracks hold
+    inputs.append(recipe.track_pairs)
+    features = workspace.remember(
+        "track_features", inputs, lambda: track_features(encoder, pairs, recipe.track_pairs, course.rng("tracks"))
+    )
+    train_scorer(scorer, features, recipe.scorer, course.seed, workspace.path("face_scorer", inputs, recipe))
+
+
+def _train_end_to_end(
+    course: Course, forger: Forger, system: FaceSystem, encoder: BoostedEncoder, scorer: BoostedTrackScorer
+) -> tuple[nn.Module, nn.Module]:
+    recipe, seed = course.recipe.faces, course.seed
+
+    def checkpoint(stage: str) -> Path:
+        return course.workspace.path(stage, course.inputs(course.learn_from, "face_encoder"), recipe)
+
+    main, validation = (
+        pair_maker(course, side, Branch.FACE, FACE_KINDS, forger)
+        for side in split(course.learn_from, _VALIDATION_SHARE, seed + 1)
+    )
+    warm_up(system, main, recipe.batch, recipe.encoder, seed, checkpoint("arcface"))
+    train_on_videos(system, main, recipe.batch, recipe.scorer, seed, checkpoint("end_to_end"))
+    for boosted, trained in ((encoder, system.encoder), (scorer, system.scorer)):
+        boosted.main.load_state_dict(trained.state_dict())
+        boosted.main.requires_grad_(False)
+        boosted.boost.load_state_dict(trained.state_dict())
+    nn.init.zeros_(scorer.boost.verdict.weight)  # so that boosting starts from the main network's answers
+    nn.init.zeros_(scorer.boost.verdict.bias)
+    train_on_videos(
+        FaceSystem(encoder, scorer, None), validation, recipe.batch, recipe.boosting, seed, checkpoint("boosting")
+    )
+    return encoder, scorer
+
+
+def _trials(course: Course, forger: Forger) -> list[Trial]:
+    """The held-out tracks as they are, or with forgeries of our own where none are labelled."""
+    pairs = pair_maker(course, course.held_out, Branch.FACE, FACE_KINDS, forger)
+    if len(pairs.labelled_fakes):
+        return [
+            _trial(example.is_fake, example.group, np.array([face.crop() for face in track[:SPAN_CROPS]]))
+            for corpus in (pairs.genuine, pairs.labelled_fakes)
+            for example, track in zip(corpus.examples, corpus.tracks, strict=True)
+        ]
+    rng = course.rng("face trials")
+    made = [crops_of(pairs.make(TRACK_CROPS // 2, rng)) for _ in range(course.recipe.trials)]
+    return [_trial(bool(side), str(number), pair[side]) for number, pair in enumerate(made) for side in (0, 1)]
+
+
+def _trial(is_fake: bool, group: str, crops: Array) -> Trial:
+    def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
+        return score_crops(crops, models)
+
+    return Trial(is_fake, group, signals)

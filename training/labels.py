@@ -1,0 +1,137 @@
+"""Lists of labelled files: spreadsheets as people save them, and DFDC's and ASVspoof's own lists."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from deepsift.transforms.record import Branch
+
+_IS_FAKE = {"real": False, "genuine": False, "bonafide": False, "fake": True, "forged": True, "spoof": True}
+_DELIMITERS = ",;\t|"
+_COLUMNS = ("path", "label", "group", "dataset", "method", "emotion", "untouched")
+_PROTOCOL_LINE = re.compile(r"(?P<speaker>\S+) (?P<name>\S+) \S+ (?P<attack>\S+) (?P<key>bonafide|spoof)")
+
+
+class LabelsError(ValueError):
+    """A list of labels cannot be used as it stands."""
+
+
+@dataclass(frozen=True)
+class Example:
+    path: Path
+    is_fake: bool
+    group: str  # a person or a source video: it stays on one side of any split
+    dataset: str = ""
+    method: str = ""
+    emotion: str = ""
+    untouched: tuple[str, ...] = ()  # the branches for which a fake counts as genuine
+
+    def is_fake_in(self, branch: str) -> bool:
+        return self.is_fake and branch not in self.untouched
+
+
+def read_labels(lists: Iterable[Path]) -> list[Example]:
+    """The examples of all `lists`, each file once. Relative paths start from their list's folder."""
+    examples: dict[Path, Example] = {}
+    for labels in lists:
+        for place, example in _read_list(labels):
+            if not example.path.is_file():
+                raise LabelsError(f"{place}: there is no file {example.path}")
+            if examples.setdefault(example.path, example).is_fake != example.is_fake:
+                raise LabelsError(f"{place}: {example.path} is listed as both real and fake")
+    return list(examples.values())
+
+
+def _read_list(labels: Path) -> list[tuple[str, Example]]:
+    try:
+        text = labels.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise LabelsError(f"{labels} is not UTF-8 text; save it as 'CSV UTF-8'") from None
+    except OSError as error:
+        raise LabelsError(f"{labels}: {error.strerror}") from None
+    if labels.suffix.lower() == ".json":
+        found = list(_read_dfdc(labels, text))
+    elif _PROTOCOL_LINE.fullmatch(text.strip().partition("\n")[0].strip()):
+        found = list(_read_asvspoof(labels, text))
+    else:
+        found = list(_read_table(labels, text))
+    if not found:
+        raise LabelsError(f"{labels} lists no files")
+    return found
+
+
+def _read_table(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
+    lines = io.StringIO(text).readlines()
+    header_line, delimiter, header = _find_header(labels, lines)
+    if repeated := [name for name in _COLUMNS if header.count(name) > 1]:
+        raise LabelsError(f"{labels}, line {header_line}: there are two columns named '{repeated[0]}'")
+    rows = csv.reader(lines[header_line:], delimiter=delimiter, skipinitialspace=True)
+    for row in rows:
+        cells = [cell.strip() for cell in row]
+        if not any(cells) or [cell.lower() for cell in cells] == header:
+            continue
+        place = f"{labels}, line {header_line + rows.line_num}"
+        if any(cells[len(header) :]):
+            raise LabelsError(f"{place}: more cells than columns; quote a value that contains '{delimiter}'")
+        named = dict(zip(header, cells, strict=False))
+        path, label, group, dataset, method, emotion, untouched = (named.get(name, "") for name in _COLUMNS)
+        if not path:
+            raise LabelsError(f"{place}: the path is empty")
+        file = _locate(labels.parent, path)
+        branches = tuple(untouched.lower().split())
+        if not set(branches) <= set(Branch):
+            raise LabelsError(f"{place}: 'untouched' is '{untouched}'; write any of face, speech and lip, with spaces")
+        yield (
+            place,
+            Example(file, _is_fake(label, place), group or str(file), dataset, method, emotion.lower(), branches),
+        )
+
+
+def _find_header(labels: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(lines, start=1):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            names = [cell.strip().lower() for cell in cells]
+            if "path" in names and "label" in names:
+                return number, delimiter, names
+    raise LabelsError(f"{labels} has no header line with the columns 'path' and 'label'")
+
+
+def _read_dfdc(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
+    try:
+        videos = [(name, entry["label"], entry.get("original")) for name, entry in json.loads(text).items()]
+    except (ValueError, AttributeError, KeyError, TypeError) as error:
+        raise LabelsError(f"{labels} is not in the format of DFDC's metadata.json: {error!r}") from None
+    for name, label, original in videos:
+        place = f"{labels}, entry {name}"
+        yield place, Example(_locate(labels.parent, name), _is_fake(str(label), place), original or name, "dfdc")
+
+
+def _read_asvspoof(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
+    """A 2019 protocol. Its sounds lie beside it, in `flac/`, or where the corpus's own layout has them."""
+    folders = [labels.parent, labels.parent / "flac", *labels.resolve().parent.parent.glob("ASVspoof*/flac")]
+    for number, line in enumerate(text.splitlines(), start=1):
+        if not line.strip():
+            continue
+        place = f"{labels}, line {number}"
+        if not (fields := _PROTOCOL_LINE.fullmatch(line.strip())):
+            raise LabelsError(f"{place}: expected 'speaker file - attack bonafide|spoof'")
+        candidates = [_locate(folder, f"{fields['name']}.flac") for folder in folders]
+        file = next((path for path in candidates if path.is_file()), candidates[0])
+        yield place, Example(file, _IS_FAKE[fields["key"]], fields["speaker"], "asvspoof", fields["attack"].strip("-"))
+
+
+def _locate(folder: Path, path: str) -> Path:
+    as_written = folder / path
+    return (as_written if as_written.exists() else folder / path.replace("\\", "/")).resolve()
+
+
+def _is_fake(label: str, place: str) -> bool:
+    if label.lower() not in _IS_FAKE:
+        # Corpora disagree on whether 1 and true mean real or fake.
+        raise LabelsError(f"{place}: the label is '{label}'; write 'real' or 'fake'")
+    return _IS_FAKE[label.lower()]

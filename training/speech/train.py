@@ -1,0 +1,119 @@
+"""The speech branch, from labelled files to exported networks."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+from torch.nn import functional
+
+from deepsift.serving.backend import Backend
+from deepsift.serving.bundle import Weights
+from deepsift.serving.networks.catalogue import to_network, to_weights
+from deepsift.serving.networks.speech import EncoderProbe, SpectrogramCnn
+from deepsift.training.course import Course, Trained, Trial
+from deepsift.training.loop import Random, Schedule, fit, tensor
+from deepsift.training.speech.corpus import first_window, load_speech, synthesise
+from deepsift.training.speech.features import (
+    GENUINE,
+    LABELLED,
+    NEURAL_KINDS,
+    PRETRAINED,
+    Features,
+    encoder,
+    features_by_kind,
+)
+from deepsift.transforms.arrays import Array
+from deepsift.transforms.policy import Cue
+from deepsift.transforms.record import Branch, Signal
+from deepsift.transforms.speech.branch import encode, score_window
+from deepsift.transforms.speech.spectrogram import SHAPE
+from deepsift.transforms.speech.windows import SpeechWindow
+
+# The CNN adds nothing to the probes on the clips measured, so it is reported but not weighed.
+_CUES = {
+    "neural": Cue({"speech_neural": 1.0, "speech_cnn": 0.0}),
+    "vocoder": Cue({"speech_vocoder": 1.0}, discount=1.0),
+}
+_INVERSE_PENALTY = 0.001
+_CNN_BATCH = 64
+_BASE_SHARE = 0.5  # of a fine-tuned probe: the mean of two linear models keeps much of each
+
+
+def train_speech(course: Course) -> Trained:
+    by_kind = features_by_kind(course)
+    weights = {"speech_probe": _train_probe(course, by_kind), "speech_cnn": _train_cnn(course, by_kind)}
+    return Trained(weights, _CUES, _trials(course), PRETRAINED)
+
+
+def _train_probe(course: Course, by_kind: Mapping[str, Features]) -> Weights:
+    everything = np.vstack([features.statistics for features in by_kind.values()])
+    base = course.base_weights("speech_probe")
+    probe: EncoderProbe = to_network(base) if base else EncoderProbe(everything.shape[1]).eval()
+    if not base:
+        probe.standardise.running_mean = torch.tensor(everything.mean(axis=0))
+        probe.standardise.running_var = torch.tensor(everything.var(axis=0))
+    standard = {
+        kind: probe.standardise(torch.tensor(features.statistics)).numpy() for kind, features in by_kind.items()
+    }
+    genuine = standard.pop(GENUINE)
+    for head, is_neural in ((probe.neural, True), (probe.vocoder, False)):
+        fakes = np.vstack(
+            [values for kind, values in standard.items() if kind == LABELLED or (kind in NEURAL_KINDS) == is_neural]
+        )
+        fitted = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=500)
+        fitted.fit(np.vstack([genuine, fakes]), np.repeat([0, 1], [len(genuine), len(fakes)]))
+        for parameter, values in ((head.weight, fitted.coef_), (head.bias, fitted.intercept_)):
+            parameter.data = torch.tensor(values, dtype=torch.float32).lerp(parameter.data, _BASE_SHARE if base else 0)
+    return to_weights(
+        probe,
+        {"features": everything.shape[1]},
+        {"statistics": torch.zeros(1, everything.shape[1])},
+        ["neural", "vocoder"],
+    )
+
+
+def _train_cnn(course: Course, by_kind: Mapping[str, Features]) -> Weights:
+    recipe, base = course.recipe.speech, course.base_weights("speech_cnn")
+    genuine = by_kind[GENUINE].spectrograms
+    fakes = np.vstack([features.spectrograms for kind, features in by_kind.items() if kind != GENUINE])
+    arguments = {"height": SHAPE[0], "width": SHAPE[1], "channels": recipe.cnn_channels, "hidden": recipe.cnn_hidden}
+    torch.manual_seed(course.seed)
+    cnn, arguments = (to_network(base), base.network["arguments"]) if base else (SpectrogramCnn(**arguments), arguments)
+    schedule = Schedule(math.ceil(recipe.cnn_epochs * (len(genuine) + len(fakes)) / _CNN_BATCH), 3e-4 if base else 1e-3)
+    checkpoint = course.workspace.path("speech_cnn", course.inputs(course.learn_from, "speech_cnn"), recipe)
+    fit_cnn(cnn, genuine, fakes, schedule, course.seed, checkpoint)
+    return to_weights(cnn, arguments, {"spectrograms": torch.zeros(1, *SHAPE)}, ["logit"])
+
+
+def fit_cnn(cnn: SpectrogramCnn, genuine: Array, fakes: Array, schedule: Schedule, seed: int, checkpoint: Path) -> None:
+    def loss(model: SpectrogramCnn, rng: Random) -> Tensor:
+        batch = np.vstack([images[rng.integers(len(images), size=_CNN_BATCH // 2)] for images in (genuine, fakes)])
+        logits = model(tensor(np.roll(batch, rng.integers(SHAPE[1]), axis=2)))[:, 0]
+        return functional.binary_cross_entropy_with_logits(logits, tensor(np.repeat([0.0, 1.0], _CNN_BATCH // 2)))
+
+    fit(cnn, loss, schedule, seed, checkpoint)
+
+
+def _trials(course: Course) -> list[Trial]:
+    """The held-out recordings as they are, with resyntheses of some where no fakes are labelled."""
+    recordings = load_speech(course.held_out, course.workspace)
+    sounds = [(r.example.is_fake_in(Branch.SPEECH), r.example.group, r.samples) for r in recordings]
+    if not any(is_fake for is_fake, *_ in sounds):
+        some = sounds[: course.recipe.trials]
+        made = synthesise("world", [samples for *_, samples in some], course.rng("speech trials"))
+        sounds += [(True, group, samples) for (_, group, _), samples in zip(some, made, strict=True)]
+    return [_trial(is_fake, group, window) for is_fake, group, samples in sounds if (window := first_window(samples))]
+
+
+def _trial(is_fake: bool, group: str, window: SpeechWindow) -> Trial:
+    encoded = {"statistics": encode(window, encoder())["statistics"]}
+
+    def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
+        return score_window(window, encoded, models)
+
+    return Trial(is_fake, group, signals)
