@@ -1,0 +1,3 @@
+from deepsift.pipelines.cli import main
+
+raise SystemExit(main())

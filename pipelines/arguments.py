@@ -1,0 +1,129 @@
+"""The command line's grammar."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+Number = TypeVar("Number", int, float)
+
+_BUNDLE = "starter, a folder, gs://… or hf://OWNER/NAME"
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="deepsift",
+        description="Scan uploaded video and audio for swapped faces, synthetic speech and forged lips.",
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, handler: str, purpose: str, *, beam: bool = False) -> argparse.ArgumentParser:
+        epilog = "Further options go to Apache Beam, such as --runner=DataflowRunner." if beam else None
+        added = commands.add_parser(name, help=purpose, description=purpose, epilog=epilog, allow_abbrev=False)
+        added.add_argument("--verbose", action="store_true", help="show the libraries' logs and tracebacks")
+        added.set_defaults(handler=handler, takes_beam_options=beam)
+        return added
+
+    scan = command("scan", "scan:scan", "score a backlog of uploads", beam=True)
+    scan.add_argument("inputs", nargs="*", metavar="INPUT", help="a file, folder, glob or @list.txt, local or gs://")
+    _add_job_options(scan)
+    scan.add_argument("--retry-failed", action="store_true", help="scan again the uploads whose row is failed")
+    scan.add_argument("--deferred", action="store_true", help="finish the uploads that a stream left in _deferred/")
+
+    watch = command("watch", "watch:watch", "score uploads as they arrive", beam=True)
+    source = watch.add_mutually_exclusive_group(required=True)
+    source.add_argument("folder", nargs="?", metavar="FOLDER", help="a folder to watch")
+    source.add_argument("--subscription", help="projects/P/subscriptions/S, with Cloud Storage notifications")
+    _add_job_options(watch)
+    watch.add_argument(
+        "--settle-seconds", type=_positive(float), default=3, help="how long a file must stay unchanged (3)"
+    )
+
+    compact = command("compact", "results:compact", "merge small result files and drop superseded rows")
+    compact.add_argument("results", metavar="DIR")
+
+    rescore = command("rescore", "results:rescore", "apply a bundle's thresholds to stored signals")
+    rescore.add_argument("results", metavar="DIR")
+    rescore.add_argument("--models", required=True, metavar="BUNDLE", help=_BUNDLE)
+
+    report = command("report", "results:report", "write a review page for the results")
+    report.add_argument("results", metavar="DIR")
+    report.add_argument("--output", required=True, metavar="FILE")
+    report.add_argument("--top", type=_positive(int), default=20, help="how many uploads get evidence (20)")
+    report.add_argument("--no-images", action="store_true", help="open no uploads and show no faces")
+    _add_models(report)
+
+    _add_models(command("prepare", "models:prepare", "download and convert what a bundle needs"))
+
+    export = command("export-triton", "models:export_triton", "write a Triton model repository")
+    export.add_argument("repository", metavar="DIR")
+    _add_models(export)
+    export.add_argument("--cpu", action="store_true", help="CPU instances instead of GPU ones")
+    export.add_argument("--python-backend", action="store_true", help="for a server without the ONNX Runtime backend")
+
+    evaluate = command("evaluate", "learning:evaluate", "measure accuracy on labelled uploads")
+    _add_labels(evaluate)
+    _add_job_options(evaluate)
+
+    calibrate = command("calibrate", "learning:calibrate", "fit thresholds to a false-alarm rate")
+    _add_labels(calibrate)
+    _add_job_options(calibrate, output="BUNDLE")
+    calibrate.add_argument("--false-alarm-rate", type=_share, default=0.01, help="per upload (0.01)")
+    calibrate.add_argument("--results", metavar="DIR", help="where to keep the scan, or find an earlier one")
+
+    train = command("train", "learning:train", "train a bundle, or fine-tune one")
+    _add_labels(train)
+    train.add_argument("--output", required=True, metavar="BUNDLE")
+    train.add_argument("--models", metavar="BUNDLE", help=f"fine-tune this bundle: {_BUNDLE}")
+    train.add_argument("--preset", choices=["starter", "paper"], default="starter")
+    train.add_argument(
+        "--branch", action="append", choices=["face", "speech", "lip"], help="train only this; repeatable"
+    )
+    train.add_argument("--effort", type=_positive(float), help="scale steps and synthetic data (1; 0.1 to fine-tune)")
+    train.add_argument(
+        "--held-out", type=_share, help="the share of groups kept for measuring (0.05; 0.25 to fine-tune)"
+    )
+    train.add_argument("--seed", type=int, default=0)
+    train.add_argument("--work-dir", type=Path, metavar="DIR", help="for crops and checkpoints (BUNDLE.work)")
+    return parser
+
+
+def _add_models(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--models", default="starter", metavar="BUNDLE", help=_BUNDLE)
+
+
+def _add_labels(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("labels", nargs="+", type=Path, metavar="LABELS.csv", help="with the columns path and label")
+
+
+def _add_job_options(parser: argparse.ArgumentParser, output: str = "DIR") -> None:
+    parser.add_argument("--output", required=True, metavar=output)
+    _add_models(parser)
+    parser.add_argument("--workers", type=_positive(int), metavar="N", help="local workers (as cores and memory allow)")
+    parser.add_argument("--max-seconds", type=_positive(float), help="analyse no more of an upload than this (21600)")
+    parser.add_argument(
+        "--commit-seconds", type=_positive(float), help="the longest that a row waits (25; 5 for watch)"
+    )
+    parser.add_argument("--augment", action="store_true", help="score faces five times, shifted and flipped (slower)")
+    parser.add_argument("--triton", metavar="HOST:PORT", help="run the models on this Triton server (gRPC)")
+    parser.add_argument("--triton-tls", action="store_true", help="use TLS")
+    parser.add_argument("--triton-ca", metavar="FILE", help="use TLS, and trust this certificate")
+    parser.add_argument(
+        "--triton-patience", type=_positive(float), default=300, metavar="SECONDS", help="how long to retry (300)"
+    )
+
+
+def _positive(kind: Callable[[str], Number]) -> Callable[[str], Number]:
+    def number(text: str) -> Number:
+        if not (value := kind(text)) > 0:
+            raise argparse.ArgumentTypeError(f"{text} is not above zero")
+        return value
+
+    return number
+
+
+def _share(text: str) -> float:
+    if not 0 < (value := float(text)) <= 0.5:
+        raise argparse.ArgumentTypeError(f"{text} is not a share above 0 and up to 0.5")
+    return value

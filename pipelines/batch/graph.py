@@ -1,0 +1,51 @@
+"""The batch pipeline."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+
+from deepsift.pipelines.batch.tally import Tally
+from deepsift.pipelines.job import Job
+from deepsift.transforms.sources.listing import Unlisted, list_uploads
+from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.steps import Distribute, ScanUploads, SkipFinished, WriteRecords, count
+
+_log = logging.getLogger(__name__)
+
+
+def build_batch(
+    pipeline: beam.Pipeline,
+    job: Job,
+    inputs: Sequence[str | Upload],
+    tally_file: str | None,
+    *,
+    retry_failed: bool = False,
+) -> None:
+    # The inputs travel as one element, so that one worker lists them and loads the finished ids.
+    listed = (
+        pipeline
+        | "Inputs" >> beam.Create([list(inputs)])
+        | "List" >> beam.FlatMap(_list_all, job.output).with_outputs("unlisted", main="uploads")
+    )
+    checked = listed.uploads | SkipFinished(job.output, job.version, retry_failed=retry_failed)
+    scanned = checked.due | Distribute() | ScanUploads(job.settings, job.version)
+    written = scanned.records | WriteRecords(job.output, job.commit_seconds)
+    if tally_file:
+        checked.due | "Tally due" >> Tally(tally_file, "due")
+        checked.finished | "Tally skipped" >> Tally(tally_file, "skipped")
+        listed.unlisted | "Tally unlisted" >> Tally(tally_file)
+        scanned.deferred | "Tally deferred" >> Tally(tally_file)
+        written | "Tally records" >> Tally(tally_file)
+
+
+def _list_all(inputs: Sequence[str | Upload], output: str) -> Iterator[Any]:
+    for given in inputs:
+        for found in [given] if isinstance(given, Upload) else list_uploads(given, output):
+            if isinstance(found, Unlisted):
+                _log.warning("cannot list %s: %s", found.uri, found.reason)
+                count("remaining")
+                yield beam.pvalue.TaggedOutput("unlisted", found)
+            else:
+                yield found

@@ -1,0 +1,88 @@
+"""Totals that local workers append to a file, since the local runner gives metrics only at the end."""
+
+import collections
+import json
+import time
+from dataclasses import dataclass, field
+from typing import Any, TextIO
+
+import apache_beam as beam
+
+from deepsift.transforms.record import OUTCOMES, Record
+from deepsift.transforms.sources.listing import Unlisted
+from deepsift.transforms.steps import Deferred
+
+_WRITE_SECONDS = 0.2
+_REASONS_SHOWN = 5
+
+
+@dataclass
+class Totals:
+    counts: collections.Counter[str] = field(default_factory=collections.Counter)
+    reasons: list[str] = field(default_factory=list)  # why the first few uploads remain
+
+    @property
+    def scanned(self) -> int:
+        return sum(self.counts[outcome] for outcome in OUTCOMES)
+
+    def catch_up(self, tally: TextIO) -> None:
+        for line in tally:
+            counts, reason = json.loads(line)
+            self.counts.update(counts)
+            if reason and len(self.reasons) < _REASONS_SHOWN:
+                self.reasons.append(reason)
+
+    def summary(self, seconds: float) -> str:
+        counts = self.counts
+        lines = [f"{name.replace('_', ' '):<14}{counts[name]:>9,}" for name in (*OUTCOMES, "skipped")]
+        if counts["remaining"]:
+            lines.append(f"{'remaining':<14}{counts['remaining']:>9,}")
+        media_seconds = counts["analyzed_ms"] / 1000
+        speed = f"{self.scanned:,} scanned in {seconds:,.1f} s"
+        lines.append(
+            f"{speed}: {media_seconds:,.0f} s of media, {media_seconds / seconds:.1f}× real time"
+            if media_seconds
+            else speed
+        )
+        return "\n".join(lines)
+
+
+class Tally(beam.PTransform):
+    """Counts records by outcome, deferred uploads as remaining, and anything else under `name`."""
+
+    def __init__(self, file: str, name: str = "") -> None:
+        super().__init__()
+        self._step = _Tally(file, name)
+
+    def expand(self, elements: beam.PCollection[Any]) -> Any:
+        return elements | beam.ParDo(self._step)
+
+
+@dataclass(eq=False)
+class _Tally(beam.DoFn):
+    file: str
+    name: str
+    unwritten: int = 0
+    written_at: float = 0.0
+
+    def process(self, element: object) -> None:
+        match element:
+            case Record():
+                self._append({element.outcome: 1, "analyzed_ms": round(1000 * (element.analyzed_seconds or 0))})
+            case Deferred(upload, reason):
+                self._append({"remaining": 1}, f"{upload.uri}: {reason}")
+            case Unlisted(uri, reason):
+                self._append({"remaining": 1}, f"{uri}: {reason}")
+            case _:
+                self.unwritten += 1
+                if time.monotonic() - self.written_at > _WRITE_SECONDS:
+                    self.finish_bundle()
+
+    def finish_bundle(self) -> None:
+        if self.unwritten:
+            self._append({self.name: self.unwritten})
+        self.unwritten, self.written_at = 0, time.monotonic()
+
+    def _append(self, counts: dict[str, int], reason: str = "") -> None:
+        with open(self.file, "ab", buffering=0) as tally:  # one write, so that workers' lines do not mix
+            tally.write(json.dumps([counts, reason[:500]]).encode() + b"\n")

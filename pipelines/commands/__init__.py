@@ -1,0 +1,1 @@
+"""One function for each command, from parsed arguments to an exit status."""

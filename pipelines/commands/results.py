@@ -1,0 +1,45 @@
+"""The commands that work on a results folder."""
+
+import argparse
+
+from deepsift.pipelines.exits import DONE, UsageError
+from deepsift.serving import storage
+from deepsift.transforms.results import compaction
+from deepsift.transforms.results.layout import result_files
+
+
+def compact(arguments: argparse.Namespace) -> int:
+    done = compaction.compact(_results_folder(arguments, may_be_empty=True))
+    print(f"Merged {done.files_merged:,} files into {done.files_written:,}")
+    print(f"Dropped {done.rows_dropped:,} superseded rows")
+    return DONE
+
+
+def rescore(arguments: argparse.Namespace) -> int:
+    from deepsift.transforms.results import rescoring
+    from deepsift.transforms.scanner import load_complete_bundle
+
+    try:
+        done = rescoring.rescore(_results_folder(arguments), load_complete_bundle(arguments.models))
+    except rescoring.OtherWeightsError as error:
+        raise UsageError(error) from None
+    print(f"Rescored {done.rescored:,} uploads; {done.verdicts_changed:,} verdicts changed")
+    if done.of_other_weights:
+        print(f"Left {done.of_other_weights:,} rows of other weights as they are")
+    return DONE
+
+
+def report(arguments: argparse.Namespace) -> int:
+    from deepsift.pipelines.report.page import render_report
+
+    page = render_report(_results_folder(arguments), arguments.models, arguments.top, images=not arguments.no_images)
+    storage.write_atomically(storage.absolute(arguments.output), page.encode())
+    print(f"Wrote {arguments.output}")
+    return DONE
+
+
+def _results_folder(arguments: argparse.Namespace, *, may_be_empty: bool = False) -> str:
+    folder = storage.absolute(arguments.results)
+    if not result_files(folder) and not (may_be_empty and storage.filesystem(folder).isdir(folder)):
+        raise UsageError(f"{arguments.results} holds no results")
+    return folder

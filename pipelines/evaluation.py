@@ -1,0 +1,76 @@
+"""Scanning labelled files, and setting out how the scores compare with the labels."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from deepsift.pipelines.batch.run import run_batch
+from deepsift.pipelines.job import Job
+from deepsift.serving import storage
+from deepsift.training.calibration import Scanned
+from deepsift.training.labels import Example
+from deepsift.training.metrics import ALL, OVERALL, measure, slices, with_interval
+from deepsift.training.plots import plots
+from deepsift.transforms.fusion import apply_policy
+from deepsift.transforms.policy import Policy
+from deepsift.transforms.record import Branch, from_table
+from deepsift.transforms.results.reader import read_results
+from deepsift.transforms.sources.upload import Upload
+
+_COLUMNS = {
+    "real": "real",
+    "fake": "fake",
+    "abstained": "abst.",
+    "failed": "failed",
+    "auc": "AUC",
+    "pr_auc": "PR-AUC",
+    "eer": "EER",
+    "recall_at_1_percent": "recall@1%",
+    "recall": "recall",
+    "false_alarm_rate": "false alarms",
+}
+
+
+def scan_examples(job: Job, examples: Sequence[Example], policy: Policy) -> list[Scanned]:
+    """Each example with its record under `policy`. Rows already in the job's output are reused."""
+    uploads = [Upload.at(str(example.path)) for example in examples]
+    if run_batch(job, uploads):
+        raise OSError("some of the labelled files were not scanned")
+    records = {record.scan_id: record for record in from_table(read_results(job.output))}
+    return [
+        (example, apply_policy(records[upload.scan_id(job.version)], policy))
+        for example, upload in zip(examples, uploads, strict=True)
+    ]
+
+
+def write_evaluation(scanned: Sequence[Scanned], folder: str) -> str:
+    """Write the figures and plots, and give the table for the terminal."""
+    parts = list(slices(scanned))
+    rows = [
+        {
+            "score": part.score,
+            "by": part.by,
+            "value": part.value,
+            "abstained": part.abstained,
+            "failed": part.failed,
+            **measure(part.judged),
+        }
+        for part in parts
+    ]
+    versions = {name: getattr(scanned[0][1], name) for name in ("model_version", "policy_version")}
+    storage.write_atomically(f"{folder}/metrics.json", json.dumps({**versions, "metrics": rows}, indent=2).encode())
+    headline = [OVERALL, *Branch]
+    for name, png in plots({part.score: part.judged for part in parts if part.by == ALL and part.score in headline}):
+        storage.write_atomically(f"{folder}/{name}", png)
+    return _table(
+        [row for row in rows if (row["real"] or row["fake"]) and (row["by"] == ALL or row["score"] in headline)]
+    )
+
+
+def _table(rows: Sequence[Mapping[str, Any]]) -> str:
+    cells = [["", *_COLUMNS.values()]]
+    for row in rows:
+        label = row["score"] if row["by"] == ALL else f"  {row['by']} {row['value']}"
+        cells.append([label, *(with_interval(row, name) for name in _COLUMNS)])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in cells)

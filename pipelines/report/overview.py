@@ -1,0 +1,109 @@
+"""Totals over a results folder. Whatever its size, they take a bounded amount of page."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from deepsift.transforms.record import OUTCOMES, Branch, Record, from_table
+from deepsift.transforms.results.files import read_file
+from deepsift.transforms.results.reader import is_newest, read_files, read_results
+
+QUEUE_LENGTH = 1000
+
+_DAYS = 31
+_BINS = 20
+_SCORES = ["score", *(f"{branch}_score" for branch in Branch)]
+_COLUMNS = [
+    "scan_id",
+    "uri",
+    "source_version",
+    "uploaded_at",
+    "scanned_at",
+    "status",
+    "verdict",
+    "error_code",
+    "error_message",
+    "abstentions",
+    "model_version",
+    *_SCORES,
+]
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Overview:
+    uploads: int
+    outcomes: dict[str, int]
+    statuses: dict[str, int]
+    days: dict[str, dict[str, int]]  # the latest days of upload, by outcome
+    histograms: dict[str, list[int]]
+    failures: list[Row]
+    abstentions: list[Row]
+    versions: list[str]
+    queue: list[Row]
+
+
+def survey(output: str) -> Overview:
+    table = read_results(output, _COLUMNS)
+    # A scan with other weights is another row for the same upload, which counts once.
+    table = table.append_column("upload", pc.binary_join_element_wise(table["uri"], table["source_version"], "\0"))
+    table = table.filter(is_newest(table, "upload")).drop_columns("upload")
+    is_settled = pc.or_kleene(pc.equal(table["verdict"], "flagged"), pc.equal(table["status"], "ok")).fill_null(False)
+    table = table.append_column("outcome", pc.if_else(is_settled, table["verdict"], table["status"]))
+    table = table.append_column("day", pc.coalesce(table["uploaded_at"], table["scanned_at"]).cast(pa.date32()))
+    days: dict[str, dict[str, int]] = {}
+    for row in sorted(_counts(table, "day", "outcome"), key=lambda row: row["day"], reverse=True):
+        days.setdefault(row["day"].isoformat(), {})[row["outcome"]] = row["count"]
+    abstentions = pa.Table.from_struct_array(pc.list_flatten(table["abstentions"].combine_chunks()))
+    return Overview(
+        uploads=len(table),
+        outcomes=dict.fromkeys(OUTCOMES, 0) | {row["outcome"]: row["count"] for row in _counts(table, "outcome")},
+        statuses={row["status"]: row["count"] for row in _counts(table, "status")},
+        days=dict(list(days.items())[:_DAYS]),
+        histograms={
+            name: np.histogram(table[name].drop_null().to_numpy(), _BINS, (0, 1))[0].tolist() for name in _SCORES
+        },
+        failures=_counts(table.filter(pc.is_valid(table["error_code"])), "status", "error_code"),
+        abstentions=_counts(abstentions.filter(pc.is_null(abstentions["signal"])), "branch", "reason"),
+        versions=[row["model_version"] for row in _counts(table, "model_version")],
+        queue=_queue(table),
+    )
+
+
+def whole_records(output: str, rows: list[Row]) -> list[Record]:
+    """The records behind some rows of the queue. Only the files that hold them are read in full."""
+    wanted = {(row["scan_id"], row["scanned_at"]): index for index, row in enumerate(rows)}
+    ids, found = pa.array([row["scan_id"] for row in rows], pa.string()), {}
+    for uri, keys in read_files(output, ["scan_id"]) if rows else ():
+        if pc.any(is_wanted := pc.is_in(keys["scan_id"], ids)).as_py():
+            with contextlib.suppress(FileNotFoundError):  # compacted away, so a later file has them
+                found |= {
+                    wanted.get((record.scan_id, record.scanned_at)): record
+                    for record in from_table(read_file(uri).filter(is_wanted))
+                }
+    return [found[index] for index in range(len(rows)) if index in found]
+
+
+def _queue(table: pa.Table) -> list[Row]:
+    """The most suspect uploads, and some of each outcome that has no score or an incomplete one."""
+    order = pc.sort_indices(table.select(["score", "uri"]), [("score", "descending"), ("uri", "ascending")]).to_numpy()
+    is_shown = np.arange(len(order)) < QUEUE_LENGTH
+    outcomes = table["outcome"].take(order)
+    for outcome in ("partial", "failed", "inconclusive"):
+        is_shown[np.flatnonzero(pc.equal(outcomes, outcome).to_numpy())[: QUEUE_LENGTH // 10]] = True
+    return list(table.take(order[is_shown]).to_pylist())
+
+
+def _counts(table: pa.Table, *keys: str) -> list[Row]:
+    counted = (
+        table.select(list(keys))
+        .group_by(list(keys))
+        .aggregate([([], "count_all")])
+        .rename_columns({"count_all": "count"})
+    )
+    return list(counted.sort_by([("count", "descending"), *((key, "ascending") for key in keys)]).to_pylist())
