@@ -1,0 +1,6 @@
+steps:
+  - name: gcr.io/cloud-builders/docker
+    args: [build, --file=deploy/Dockerfile, "--tag=${_IMAGE}", .]
+images: ["${_IMAGE}"]
+options:
+  logging: CLOUD_LOGGING_ONLY

@@ -1,0 +1,30 @@
+data "google_storage_project_service_account" "storage" {}
+
+resource "google_pubsub_topic" "uploads" {
+  name       = "deepsift-uploads"
+  depends_on = [google_project_service.apis]
+}
+
+resource "google_pubsub_topic_iam_member" "storage_publishes" {
+  topic  = google_pubsub_topic.uploads.id
+  role   = "roles/pubsub.publisher"
+  member = data.google_storage_project_service_account.storage.member
+}
+
+resource "google_pubsub_subscription" "uploads" {
+  name                       = "deepsift-uploads"
+  topic                      = google_pubsub_topic.uploads.id
+  ack_deadline_seconds       = 60
+  message_retention_duration = "604800s"
+  expiration_policy {
+    ttl = "" # never
+  }
+}
+
+resource "google_storage_notification" "uploads" {
+  bucket         = var.uploads_bucket
+  topic          = google_pubsub_topic.uploads.id
+  event_types    = ["OBJECT_FINALIZE"]
+  payload_format = "JSON_API_V1"
+  depends_on     = [google_pubsub_topic_iam_member.storage_publishes, google_pubsub_subscription.uploads]
+}
