@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+# No Google library may look for credentials or for a metadata server.
+os.environ |= {"NO_GCE_CHECK": "true", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "SVT_LOG": "0"}
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+pytest_plugins = ["tests.services"]
+
+
+@pytest.fixture(scope="session")
+def scan():
+    from deepsift.transforms import score_file
+
+    return score_file
+
+
+@pytest.fixture(scope="session")
+def talking_clip(tmp_path_factory):
+    from tests import media
+
+    sound = media.speech(3)
+    return media.write(tmp_path_factory.mktemp("clips") / "talking.mp4", media.talking_face(sound), sound)

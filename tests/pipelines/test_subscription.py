@@ -1,0 +1,141 @@
+"""Bucket, notice, streaming pipeline, Triton and Parquet, on the emulators and a real server."""
+
+import json
+import os
+import signal
+import time
+
+import pytest
+
+from deepsift.transforms import read_results
+from deepsift.transforms.results.reader import read_files
+from tests import media
+from tests.commands import by_name, run, running, totals, wait_until
+
+
+def upload(gcs, bucket, name, content):
+    """Store an object, and give the notice that Cloud Storage would send."""
+    gcs.pipe_file(f"{bucket}/{name}", content)
+    info = gcs.info(f"{bucket}/{name}")
+    described = {"size": str(info["size"]), "timeCreated": info["timeCreated"], "metadata": {"owner": "team-7"}}
+    attributes = {
+        "eventType": "OBJECT_FINALIZE",
+        "bucketId": bucket,
+        "objectId": name,
+        "objectGeneration": str(info["generation"]),
+    }
+    return {"data": json.dumps(described).encode(), **attributes}
+
+
+def rows_in(output):
+    return [row for _, table in read_files(output, None) for row in table.to_pylist()]
+
+
+def kept(gcs, folder):
+    return [json.loads(gcs.cat_file(name)) for name in gcs.find(folder)]
+
+
+def unacknowledged(path):
+    from google.api_core.exceptions import DeadlineExceeded
+    from google.cloud import pubsub_v1
+
+    try:
+        return list(
+            pubsub_v1.SubscriberClient()
+            .pull(subscription=path, max_messages=99, timeout=2, retry=None)
+            .received_messages
+        )
+    except DeadlineExceeded:
+        return []
+
+
+def test_the_whole_chain(gcs, bucket, subscription, triton, talking_clip, scan):
+    (path, publish), output = subscription, f"gs://{bucket}/results"
+    clip = upload(gcs, bucket, "in/talking #1 [a].mp4", talking_clip.read_bytes())
+    with running(
+        "watch", "--subscription", path, "--output", output, "--triton", triton.address, "--commit-seconds", 1
+    ) as watcher:
+        publish(**clip)
+        publish(**clip)
+        publish(b"\xff not a notice", eventType="OBJECT_FINALIZE", bucketId=bucket)
+        publish(**upload(gcs, bucket, "in/corrupt.mp4", talking_clip.read_bytes()[:5000]))
+        publish(**clip | {"eventType": "OBJECT_DELETE", "objectId": "in/deleted.mp4"})
+        publish(**clip | {"objectId": "results/scan_date=2026-01-01/1.parquet"})
+        publish(**clip | {"objectId": "in/gone.mp4"})
+        wait_until(lambda: len(rows_in(output)) >= 3 or watcher.poll() is not None)
+        publish(**clip)
+        time.sleep(3)
+        watcher.send_signal(signal.SIGTERM)
+        assert watcher.wait(40) == 0, watcher.stdout.read()
+
+    rows = by_name(rows_in(output))
+    assert {name: row["error_code"] for name, row in rows.items()} == {
+        "talking #1 [a].mp4": None,
+        "corrupt.mp4": "truncated",
+        "gone.mp4": "not_found",
+    }
+    row, local = rows["talking #1 [a].mp4"], scan(talking_clip)
+    assert row["source_version"] == clip["objectGeneration"] and row["attributes"] == [
+        {"key": "owner", "value": "team-7"}
+    ]
+    assert {s["name"]: s["score"] for s in row["signals"]} == pytest.approx(
+        {s.name: s.score for s in local.signals}, abs=1e-3
+    )
+    assert row["score"] == pytest.approx(local.score, abs=1e-3)
+    assert [note["reason"] for note in kept(gcs, f"{output}/_rejected")] == ["the attribute objectId is missing"]
+    assert unacknowledged(path) == []
+
+
+def test_a_kill_before_the_commit_loses_nothing(gcs, bucket, subscription):
+    (path, publish), output = subscription, f"gs://{bucket}/results"
+    with running("watch", "--subscription", path, "--output", output, "--commit-seconds", 600) as watcher:
+        publish(**upload(gcs, bucket, "a.mp4", b"text"))
+        publish(b"", note="malformed, to show when the pipeline has got this far")
+        wait_until(lambda: kept(gcs, f"{output}/_rejected"))
+        os.killpg(watcher.pid, signal.SIGKILL)
+    assert rows_in(output) == []
+    with running("watch", "--subscription", path, "--output", output, "--commit-seconds", 1):
+        assert [row["uri"] for row in wait_until(lambda: rows_in(output))] == [f"gs://{bucket}/a.mp4"]
+
+
+def test_an_outage_defers_and_a_command_finishes(gcs, bucket, subscription, triton):
+    (path, publish), output = subscription, f"gs://{bucket}/results"
+    options = ["--output", output, "--triton", triton.address, "--triton-patience", 1, "--commit-seconds", 1]
+    with running("watch", "--subscription", path, *options) as watcher:
+        assert watcher.stdout.readline().startswith("Watching")
+        triton.stop()
+        publish(**upload(gcs, bucket, "a.mp4", media.SAMPLE.read_bytes()))
+        publish(**upload(gcs, bucket, "b.mp4", b"the stream goes on"))
+        assert list(by_name(wait_until(lambda: rows_in(output)))) == ["b.mp4"]
+        (note,) = wait_until(lambda: kept(gcs, f"{output}/_deferred"))
+    assert "unavailable" in note["reason"]
+    triton.start()
+    run("scan", "--deferred", *options)
+    assert by_name(rows_in(output))["a.mp4"]["attributes"] == [{"key": "owner", "value": "team-7"}]
+    assert kept(gcs, f"{output}/_deferred") == []
+
+
+def test_a_bucket_as_input_output_and_bundle(gcs, bucket):
+    from deepsift.serving.bundle import load_bundle, save_bundle
+
+    save_bundle(load_bundle(), f"gs://{bucket}/bundle")
+    for name in ("in/a [1].mp4", "in/deep/b.mp4", "other/c.mp4", "other/d.txt"):
+        gcs.pipe_file(f"{bucket}/{name}", media.SAMPLE.read_bytes() if "[" in name else b"text")
+    output = f"gs://{bucket}/in/results"
+    command = [
+        "scan",
+        f"gs://{bucket}/in",
+        f"gs://{bucket}/other/*.mp4",
+        "--output",
+        output,
+        "--models",
+        f"gs://{bucket}/bundle",
+        "--workers",
+        1,
+    ]
+    run(*command)
+    assert totals(run(*command).stdout)["skipped"] == 3
+    run("compact", output)
+    rows = by_name(read_results(output).to_pylist())
+    assert set(rows) == {"a [1].mp4", "b.mp4", "c.mp4"} and rows["a [1].mp4"]["face_score"] is not None
+    assert len(gcs.find(output)) == 1

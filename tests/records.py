@@ -1,0 +1,35 @@
+"""Records with chosen values, for testing what comes after the models."""
+
+from datetime import UTC, datetime, timedelta
+
+from deepsift.transforms.policy import BranchPolicy, Cue, Policy
+from deepsift.transforms.record import Branch, Record, Span
+from deepsift.transforms.signals import signals_from
+
+NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+POLICY = Policy({branch.value: BranchPolicy({"only": Cue({f"{branch}_signal": 1.0})}, 2.5, 2.0) for branch in Branch})
+
+
+def record(name="a", *, hours=0.0, **columns):
+    defaults = {
+        "scan_id": name,
+        "uri": f"/uploads/{name}",
+        "source_version": "1",
+        "uploaded_at": NOON - timedelta(minutes=1),
+        "size_bytes": 1,
+        "attributes": [],
+        "status": "ok",
+        "model_version": "m",
+        "policy_version": "p",
+        "scanned_at": NOON + timedelta(hours=hours),
+        "processing_seconds": 0.1,
+    }
+    return Record(**defaults | columns)
+
+
+def spans(branch, logits, track=None):
+    """Four seconds for each logit."""
+    return [
+        Span(branch, track, 4.0 * at, 4.0 * at + 4, signals_from(**{f"{branch}_signal": logit}))
+        for at, logit in enumerate(logits)
+    ]

@@ -1,0 +1,113 @@
+"""Metrics and calibration, on scores whose truth is known."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from deepsift.training.calibration import calibrate, cross_validate, threshold_for
+from deepsift.training.labels import Example
+from deepsift.training.metrics import Scores, measure, slices, weighted_auc
+from deepsift.transforms.fusion import apply_policy
+from deepsift.transforms.policy import BranchPolicy, Cue, Policy
+from deepsift.transforms.record import Span
+from deepsift.transforms.signals import signals_from
+from tests.records import POLICY, record, spans
+
+
+def scanned(logits, is_fake=False, **labels):
+    return [
+        (
+            Example(Path(), is_fake, f"{is_fake}{number}", **labels),
+            apply_policy(record(spans=spans("speech", [logit])), POLICY),
+        )
+        for number, logit in enumerate(logits)
+    ]
+
+
+def test_figures_of_a_worked_example():
+    figures = measure(
+        Scores(np.array([0, 0, 0, 0, 1, 1], bool), np.array([0.1, 0.2, 0.3, 0.6, 0.4, 0.9]), np.arange(6))
+    )
+    wanted = {
+        "auc": 7 / 8,
+        "recall": 1 / 2,
+        "false_alarm_rate": 1 / 4,
+        "precision": 1 / 2,
+        "accuracy": 4 / 6,
+        "eer": 1 / 4,
+        "recall_at_1_percent": 1 / 2,
+    }
+    assert {name: figures[name] for name in wanted} == pytest.approx(wanted)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.integers(1, 3)), max_size=20))
+def test_the_resampled_auc_is_scikit_learns(rows):
+    is_fake, scores, weights = map(np.array, zip((False, 2, 1), (True, 2, 1), *rows, strict=True))
+    assert weighted_auc(is_fake, scores, weights[None])[0] == pytest.approx(
+        roc_auc_score(is_fake, scores, sample_weight=weights)
+    )
+
+
+def test_copies_within_a_group_do_not_narrow_the_interval():
+    is_fake = np.arange(40) % 2 == 1
+    alone = Scores(is_fake, stats.norm.cdf(np.random.default_rng(0).normal(size=40) + is_fake), np.arange(40))
+    copied = Scores(*(np.repeat(column, 10) for column in vars(alone).values()))
+    assert measure(copied)["auc_interval"] == pytest.approx(measure(alone)["auc_interval"])
+
+
+def test_no_false_alarm_in_a_few_is_not_certainty():
+    assert measure(Scores(np.zeros(20, bool), np.full(20, 0.1), np.arange(20)))[
+        "false_alarm_rate_interval"
+    ] == pytest.approx((0, 0.168), abs=1e-3)
+
+
+def test_slices_count_abstentions_and_untouched_branches():
+    rows = (
+        scanned([0, 1], dataset="a")
+        + scanned([5], True, dataset="a", method="tts")
+        + scanned([0], True, dataset="b", untouched=("speech",))
+    )
+    rows += [(Example(Path(), True, "x"), record(status="failed")), (Example(Path(), True, "y"), record())]
+    parts = {(part.score, part.value): part for part in slices(rows)}
+    assert [
+        parts[key].judged.is_fake.tolist() for key in [("overall", "all"), ("speech", "all"), ("speech", "tts")]
+    ] == [[0, 0, 1, 1], [0, 0, 1, 0], [1, 0, 0]]
+    assert (parts["speech", "all"].abstained, parts["speech", "all"].failed) == (1, 1)
+
+
+@pytest.mark.parametrize("count", [30, 2000])
+def test_a_threshold_holds_its_rate_on_new_uploads(count):
+    rng = np.random.default_rng(0)
+    rates = [stats.norm.sf(threshold_for(rng.normal(size=count), 0.01)) for _ in range(300)]
+    assert 0.003 < np.mean(rates) < 0.013
+
+
+def test_genuine_uploads_alone_set_a_threshold_and_too_few_are_named():
+    rows = scanned(np.random.default_rng(0).normal(7, 3, 200))  # nearly all flagged before
+    fitted = calibrate(POLICY, rows, 0.01)
+    assert not any(apply_policy(row, fitted.policy).verdict == "flagged" for _, row in rows)
+    assert np.mean([row.verdict == "flagged" for _, row in cross_validate(POLICY, rows, 0.01)]) <= 0.01
+    assert fitted.policy.branches["face"] == POLICY.branches["face"]
+    assert any("speech: 200 genuine uploads are too few" in note for note in fitted.notes)
+
+
+def test_fusion_moves_to_the_signal_that_helps():
+    rng, policy = (
+        np.random.default_rng(0),
+        Policy({"speech": BranchPolicy({"only": Cue({"useless": 1, "telling": 0})}, 2, 2)}),
+    )
+    rows = [
+        (
+            Example(Path(), is_fake, str(n)),
+            record(
+                spans=[Span("speech", None, 0, 4, signals_from(useless=rng.normal(), telling=rng.normal(3 * is_fake)))]
+            ),
+        )
+        for n, is_fake in enumerate([False, True] * 100)
+    ]
+    assert calibrate(policy, rows, 0.1).policy.branches["speech"].cues["only"].weights["telling"] > 0.8

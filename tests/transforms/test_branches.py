@@ -1,0 +1,133 @@
+"""What each branch judges, and when it abstains, with the shipped weights."""
+
+import cv2
+import numpy as np
+import pytest
+
+from deepsift.transforms.scanner import Scanner, ScanSettings
+from deepsift.transforms.sources.upload import Upload
+from tests import media
+
+
+def reasons(record):
+    return {abstention.signal or abstention.branch: abstention.reason for abstention in record.abstentions}
+
+
+def signal(record, name):
+    return next(signal.score for signal in record.signals if signal.name == name)
+
+
+def test_the_sample_is_judged_and_not_flagged(scan):
+    record = scan(media.SAMPLE)
+    assert record.verdict == "not_flagged"
+    assert record.score == max(record.face_score, record.speech_score)
+    assert reasons(record) == {"lip": "no_visible_speaker"}  # a narrator over a silent face
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [media.silence(), media.tone(), media.melody(), np.random.default_rng(0).normal(0, 0.1, 32_000).astype(np.float32)],
+    ids=["silence", "tone", "music", "noise"],
+)
+def test_what_is_not_speech_gets_no_score(sound, tmp_path, scan):
+    record = scan(media.write(tmp_path / "a.wav", None, sound, audio="pcm_s16le"))
+    assert (record.verdict, record.score, record.signals) == ("inconclusive", None, [])
+    assert reasons(record) == {"face": "no_video", "speech": "no_speech", "lip": "no_video"}
+
+
+def test_a_word_or_a_glimpse_is_too_short(tmp_path, scan):
+    record = scan(media.write(tmp_path / "a.mp4", media.still_face(0.2), media.speech(0.55)))
+    assert record.verdict == "inconclusive" and set(reasons(record).values()) == {"too_short"}
+
+
+def test_silence_around_speech_changes_nothing(tmp_path, scan):
+    plain = scan(media.write(tmp_path / "a.wav", None, media.speech(3), audio="pcm_s16le"))
+    padded = scan(
+        media.write(
+            tmp_path / "b.wav",
+            None,
+            np.concatenate([media.silence(7), media.speech(3), media.silence(3)]),
+            audio="pcm_s16le",
+        )
+    )
+    assert padded.speech_score == pytest.approx(plain.speech_score, abs=0.05)
+    assert [padded.spans[0].start_seconds, padded.spans[-1].end_seconds] == pytest.approx([7, 10], abs=0.3)
+
+
+@pytest.mark.parametrize("size", [(2, 2), (16, 16), (600, 4)])
+def test_a_tiny_frame_has_no_face(size, tmp_path, scan):
+    assert reasons(scan(media.write(tmp_path / "a.mp4", media.pattern(0.5, size=size))))["face"] == "no_face"
+
+
+def test_a_small_video_keeps_its_face(tmp_path, scan):
+    frames = [cv2.resize(frame, (128, 128), interpolation=cv2.INTER_AREA) for frame in media.still_face(1)]
+    assert scan(media.write(tmp_path / "a.mp4", frames)).face_score is not None
+
+
+def test_tracks_say_who_was_where_and_when(tmp_path, scan):
+    face, blank = media.portrait(), np.zeros_like(media.portrait())
+    frames = [np.hstack([face, blank])] * 50 + [np.hstack([face, face])] * 50
+    left, right = scan(media.write(tmp_path / "a.mp4", frames)).faces
+    assert (left.start_seconds, right.start_seconds) == (0, 2)
+    assert left.end_seconds == right.end_seconds == pytest.approx(4, abs=0.1)
+    assert right.box.x - left.box.x == pytest.approx(media.SIDE, abs=4)
+    assert 80 < left.box.x + left.box.width / 2 < 170 and left.score is not None
+
+
+def test_a_pasted_face_is_flagged_beside_a_genuine_one(tmp_path, scan):
+    face = cv2.resize(media.portrait(), (384, 384), interpolation=cv2.INTER_CUBIC)
+    mask = cv2.GaussianBlur(
+        cv2.ellipse(np.zeros((384, 384), np.float32), (195, 185), (52, 62), 0, 0, 360, 1, -1), (0, 0), 3
+    )
+    blurred = cv2.resize(cv2.resize(face, (110, 110), interpolation=cv2.INTER_AREA), (384, 384))
+    forged = cv2.blendLinear(np.roll(cv2.add(blurred, (-18, -8, 4, 0)), 3, axis=0), face, mask, 1 - mask)
+    record = scan(media.write(tmp_path / "a.mp4", [np.hstack([face, forged])] * 30, media.speech(1.2)))
+    genuine, pasted = sorted(record.faces, key=lambda track: track.box.x)
+    assert genuine.score < 0.5 <= pasted.score == record.face_score
+    assert record.verdict == "flagged" and [segment.branch for segment in record.segments] == ["face"]
+
+
+def test_augmentation_is_seeded_and_has_its_own_version(scan, talking_clip):
+    scanner = Scanner(ScanSettings(augment=True))
+    first, second, plain = *(scanner.scan(Upload.at(str(talking_clip))) for _ in range(2)), scan(talking_clip)
+    assert first.signals == second.signals
+    assert signal(first, "face_gru") != signal(plain, "face_gru") and first.model_version != plain.model_version
+
+
+class TestLips:
+    sound = media.speech(5)
+
+    @pytest.fixture(scope="class")
+    def frames(self):
+        return media.talking_face(self.sound)
+
+    @pytest.fixture(scope="class")
+    def own(self, frames, scan, tmp_path_factory):
+        return scan(media.write(tmp_path_factory.mktemp("lips") / "own.mp4", frames, self.sound))
+
+    def test_every_detector_reports(self, own):
+        names = {signal.name for signal in own.signals}
+        assert {"lip_look", "lip_sync", "lip_closure", "lip_modality"} <= names
+        assert 3 <= sum(name.startswith("lip_look_") for name in names) <= 5
+        assert own.lip_score is not None
+
+    def test_foreign_sound_is_out_of_step(self, own, frames, scan, tmp_path):
+        foreign = scan(media.write(tmp_path / "a.mp4", frames, np.roll(self.sound, 27_000)))
+        assert signal(own, "lip_sync") < 0.5 < signal(foreign, "lip_sync")
+
+    @pytest.mark.parametrize("milliseconds", [-200, 120, 200])
+    def test_a_constant_offset_is_not_punished(self, milliseconds, own, frames, scan, tmp_path):
+        shifted = scan(media.write(tmp_path / "a.mp4", frames, np.roll(self.sound, 16 * milliseconds)))
+        assert signal(shifted, "lip_sync") == pytest.approx(signal(own, "lip_sync"), abs=0.1)
+        assert shifted.verdict == own.verdict
+
+    def test_the_speaker_is_judged_and_not_the_larger_listener(self, own, frames, scan, tmp_path):
+        listener = cv2.resize(media.portrait()[20:-20, 20:-20], (media.SIDE, media.SIDE))
+        record = scan(media.write(tmp_path / "a.mp4", [np.hstack([listener, frame]) for frame in frames], self.sound))
+        (track,) = {span.track for span in record.spans if span.branch == "lip"}
+        assert record.faces[track].box.x > media.SIDE
+        assert signal(record, "lip_sync") == pytest.approx(signal(own, "lip_sync"), abs=0.1)
+
+    def test_a_tiny_mouth_abstains(self, frames, scan, tmp_path):
+        small = [cv2.resize(frame, (120, 120), interpolation=cv2.INTER_AREA) for frame in frames[:50]]
+        assert reasons(scan(media.write(tmp_path / "a.mp4", small, self.sound[:32_000])))["lip"] == "mouth_too_small"

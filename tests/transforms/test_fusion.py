@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deepsift.serving.errors import ModelError
+from deepsift.transforms.fusion import apply_policy
+from deepsift.transforms.policy import BranchPolicy, Cue, Policy
+from deepsift.transforms.record import Box, FaceTrack, Span, from_table, to_table
+from deepsift.transforms.signals import signals_from
+from tests.records import POLICY, record, spans
+
+FACE = FaceTrack(0, 4, Box(0, 0, 9, 9))
+
+
+def judged(spans, faces=0):
+    return apply_policy(record(spans=spans, faces=[FACE] * faces), POLICY)
+
+
+def test_nothing_to_judge_is_null_and_inconclusive():
+    row = judged([])
+    assert (row.verdict, row.score, row.face_score, row.speech_score, row.lip_score) == ("inconclusive", *[None] * 4)
+
+
+def test_the_threshold_is_at_one_half():
+    assert judged(spans("speech", [2.5])).score == pytest.approx(0.5)
+    assert [judged(spans("speech", [logit])).verdict for logit in (2.49, 2.51)] == ["not_flagged", "flagged"]
+
+
+def test_a_genuine_voice_does_not_excuse_a_swapped_face():
+    row = judged(spans("face", [4], track=0) + spans("speech", [-20]), faces=1)
+    assert row.verdict == "flagged" and row.score == row.face_score and row.lip_score is None
+
+
+def test_bystanders_do_not_dilute_a_forged_track():
+    row = judged(
+        [span for track in range(30) for span in spans("face", [5 if track == 7 else -3] * 3, track)], faces=30
+    )
+    assert [track for track, face in enumerate(row.faces) if face.score >= 0.5] == [7]
+
+
+def test_ten_forged_seconds_show_in_ten_minutes():
+    logits = np.random.default_rng(0).normal(size=150)
+    logits[70:73] = [5, 6, 3]
+    row = judged(spans("speech", logits))
+    assert [(segment.start_seconds, segment.end_seconds) for segment in row.segments] == [(280, 292)]
+    assert row.segments[0].score == row.score > 0.5
+
+
+@pytest.mark.parametrize(("tracks", "length"), [(1, 150), (40, 1)])
+def test_long_and_crowded_uploads_keep_the_false_alarm_rate(tracks, length):
+    """The worst case: every eight seconds and every face is a fresh draw from the genuine uploads."""
+    rng = np.random.default_rng(1)
+    uploads = [
+        [span for track in range(tracks) for span in spans("face", rng.normal(size=length).repeat(2)[:length], track)]
+        for _ in range(300)
+    ]
+    assert np.mean([judged(upload, tracks).verdict == "flagged" for upload in uploads]) <= 0.015  # one span: 0.006
+
+
+def test_cues_take_the_strongest_and_skip_what_is_missing():
+    rules = BranchPolicy({"a": Cue({"x": 3, "y": 1, "z": 0}, centre=1, spread=2), "b": Cue({"w": 1}, discount=1)}, 0, 1)
+
+    def evidence(**logits):
+        return rules.evidence(Span("lip", None, 0, 1, signals_from(**logits)))
+
+    assert [evidence(x=4, y=0, z=9), evidence(y=5), evidence(y=5, w=4)] == pytest.approx([1, 2, 3])
+    assert evidence(z=9) is None
+
+
+def test_a_model_that_returns_nan_is_our_fault():
+    with pytest.raises(ModelError):
+        signals_from(face_gru=float("nan"))
+
+
+@given(st.lists(st.floats(-50, 50), max_size=20), st.lists(st.floats(-50, 50), max_size=20), st.floats(-5, 5))
+def test_a_stored_row_rescores_as_a_fresh_one(face, speech, threshold):
+    other = Policy({name: replace(rules, threshold=threshold) for name, rules in POLICY.branches.items()})
+    fresh = record(spans=spans("face", face, 0) + spans("speech", speech), faces=[FACE])
+    (stored,) = from_table(to_table([apply_policy(fresh, POLICY)]))
+    row = apply_policy(stored, other)
+    assert row == apply_policy(fresh, other)
+    assert bool(row.segments) == (row.verdict == "flagged")
+    assert row.score is None or 0 < row.score < 1

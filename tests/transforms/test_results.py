@@ -1,0 +1,141 @@
+"""The results folder: writing, reading, compacting and rescoring."""
+
+import contextlib
+import itertools
+import tempfile
+from dataclasses import fields, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deepsift.serving import storage
+from deepsift.serving.bundle import load_bundle, save_bundle
+from deepsift.transforms import read_results
+from deepsift.transforms.record import SCHEMA, Record, from_table, to_table
+from deepsift.transforms.results import files, reader
+from deepsift.transforms.results.compaction import compact
+from deepsift.transforms.results.files import ResultsError
+from deepsift.transforms.results.rescoring import OtherWeightsError, rescore
+from deepsift.transforms.results.writer import ResultWriter, write_records
+from tests.commands import stored_rows, wait_until
+from tests.records import record
+
+
+def newest(output):
+    return {row["scan_id"]: row["scanned_at"] for row in read_results(output).to_pylist()}
+
+
+def test_the_record_and_the_schema_agree():
+    assert [field.name for field in fields(Record)] == SCHEMA.names
+
+
+def test_a_file_of_format_1_opens_whole():
+    """Released files must stay readable: change the reader, never this fixture."""
+    (row,) = from_table(read_results(Path(__file__).parent / "format-1"))
+    assert (row.schema_version, row.verdict, row.attributes[0].value) == (1, "flagged", "team-7")
+    assert (row.faces[0].box.width, row.segments[0].end_seconds, row.spans[0].signals[0].name) == (30, 8, "face_signal")
+
+
+def test_rows_are_committed_on_time_though_no_more_come(tmp_path):
+    writer = ResultWriter(str(tmp_path), commit_seconds=0.5)
+    for name in "abc":
+        writer.add(record(name))
+    assert len(stored_rows(tmp_path)) < 3
+    wait_until(lambda: len(stored_rows(tmp_path)) == 3)
+
+
+def test_a_timed_commit_that_fails_is_raised(tmp_path, monkeypatch):
+    writer, attempts = ResultWriter(str(tmp_path), commit_seconds=0.2), []
+    writer.add(record("a"))
+    monkeypatch.setattr(storage, "write_atomically", lambda *_: attempts.append(1) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        writer.add(record("b"))
+        wait_until(lambda: attempts)
+        writer.commit()
+
+
+class Killed(BaseException):
+    pass
+
+
+BATCHES = st.lists(
+    st.lists(st.tuples(st.sampled_from("abcde"), st.sampled_from([0, 1, 30])), min_size=1, max_size=4),
+    min_size=1,
+    max_size=5,
+)
+
+
+@given(BATCHES, st.integers(0, 8), st.sampled_from(["kill", "scan", "compact"]))
+def test_compaction_loses_nothing_whatever_happens_between_two_steps(batches, at_step, event):
+    with tempfile.TemporaryDirectory() as output, pytest.MonkeyPatch.context() as patch:
+        for batch in batches:
+            write_records(output, [record(name, hours=hours) for name, hours in batch])
+        expected, steps = newest(output), itertools.count()
+
+        def interrupted(step):
+            def run(*arguments):
+                if next(steps) == at_step:
+                    if event == "kill":
+                        raise Killed
+                    if event == "scan":
+                        write_records(output, [record("new")])
+                        expected["new"] = record().scanned_at
+                    else:
+                        compact(output)
+                step(*arguments)
+
+            return run
+
+        for name in ("write_atomically", "delete"):
+            patch.setattr(storage, name, interrupted(getattr(storage, name)))
+        with contextlib.suppress(Killed):
+            compact(output)
+        patch.undo()
+        assert newest(output) == expected
+        compact(output)
+        assert sorted((row["scan_id"], row["scanned_at"]) for row in stored_rows(output)) == sorted(expected.items())
+        assert all(len(list(folder.iterdir())) <= 1 for folder in Path(output).iterdir())
+
+
+def test_a_reader_follows_files_that_are_compacted_under_it(tmp_path, monkeypatch):
+    for name in "abc":
+        write_records(str(tmp_path), [record(name)])
+
+    def compact_first(*arguments):
+        monkeypatch.undo()
+        compact(str(tmp_path))
+        return files.read_file(*arguments)
+
+    monkeypatch.setattr(reader, "read_file", compact_first)
+    assert sorted(newest(tmp_path)) == ["a", "b", "c"]
+
+
+def test_files_that_it_cannot_vouch_for_are_left_alone(tmp_path):
+    write_records(str(tmp_path), [record()])
+    strange = next(tmp_path.iterdir()) / "strange.parquet"
+    for metadata, words in (({}, "not written by deepsift"), ({"deepsift.schema_version": "99"}, "newer deepsift")):
+        pq.write_table(
+            to_table([record("b")]).append_column("more", pa.array([1])).replace_schema_metadata(metadata), strange
+        )
+        with pytest.raises(ResultsError, match=words):
+            compact(str(tmp_path))
+        assert len(stored_rows(tmp_path)) == 2
+
+
+def test_rescoring_gives_what_a_fresh_scan_would(tmp_path, scan, talking_clip):
+    starter, output = load_bundle(), str(tmp_path / "results")
+    strict = replace(starter, policy={name: rules | {"threshold": -9} for name, rules in starter.policy.items()})
+    save_bundle(strict, str(tmp_path / "strict"))
+    write_records(output, [scan(talking_clip), record("of other weights")])
+
+    done = rescore(output, strict)
+    (stored,) = (row for row in from_table(read_results(output)) if row.verdict)
+    fresh = scan(talking_clip, str(tmp_path / "strict"))
+    assert stored == replace(fresh, scanned_at=stored.scanned_at, processing_seconds=stored.processing_seconds)
+    assert (done.rescored, done.of_other_weights, rescore(output, strict).rescored) == (1, 1, 0)
+    with pytest.raises(OtherWeightsError):
+        rescore(output, replace(strict, weights={**strict.weights, "face_track": strict.weights["speech_cnn"]}))
