@@ -24,7 +24,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 bench: .venv/installed
-	$(BIN)/python benchmarks/speed.py $(CLIPS)
+	$(BIN)/python -m benchmarks.speed $(CLIPS)
 
 .venv/installed: setup.py $(FOLDERS) | $(BIN)/pip
 	$(LINK) .

@@ -81,8 +81,8 @@ def triton(triton_repository):
         yield server
 
 
-@pytest.fixture(scope="module")
-def gcs():
+@contextlib.contextmanager
+def gcs_emulator():
     program = require(INSTALLED / "gcs/bin/gcp-storage-emulator")
     with (
         Server(lambda port: [program, "start", "--host=127.0.0.1", f"--port={port}", "--in-memory"]) as server,
@@ -95,6 +95,12 @@ def gcs():
         yield GCSFileSystem(token="anon", project="test-proj", use_listings_cache=False)
 
 
+@pytest.fixture(scope="module")
+def gcs():
+    with gcs_emulator() as filesystem:
+        yield filesystem
+
+
 @pytest.fixture
 def bucket(gcs):
     name = f"bucket-{uuid.uuid4().hex[:8]}"
@@ -102,8 +108,8 @@ def bucket(gcs):
     return name
 
 
-@pytest.fixture(scope="module")
-def pubsub():
+@contextlib.contextmanager
+def pubsub_emulator():
     program = require(INSTALLED / "pubsub")
     with (
         Server(lambda port: [program, "--host=127.0.0.1", f"--port={port}"]) as server,
@@ -113,8 +119,18 @@ def pubsub():
         yield
 
 
+@pytest.fixture(scope="module")
+def pubsub():
+    with pubsub_emulator():
+        yield
+
+
 @pytest.fixture
 def subscription(pubsub):
+    return new_subscription()
+
+
+def new_subscription():
     """Its name, and a function that publishes to it."""
     from google.cloud import pubsub_v1
 

@@ -80,7 +80,7 @@ def fit(
         optimizer.param_groups[0]["lr"] = _learning_rate(schedule, step)
         optimizer.zero_grad()
         loss = loss_of_step(model, np.random.default_rng([seed, step]))
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(learning, 5.0, error_if_nonfinite=True)
         optimizer.step()
         _move_towards(average.values(), model.state_dict().values(), 1 / (1 + _AVERAGED_SHARE * step))

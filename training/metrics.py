@@ -104,7 +104,7 @@ def weighted_auc(is_fake: Array, scores: Array, weights: Array) -> Array:
     order = np.argsort(scores[~is_fake])
     genuine = scores[~is_fake][order]
     below = np.pad(weights[:, ~is_fake][:, order].cumsum(axis=1), ((0, 0), (1, 0)))
-    beaten = sum(below[:, np.searchsorted(genuine, scores[is_fake], side)] for side in ("left", "right")) / 2  # type: ignore[call-overload]
+    beaten = sum(below[:, np.searchsorted(genuine, scores[is_fake], side)] for side in ("left", "right")) / 2
     with np.errstate(invalid="ignore"):
         return np.asarray((beaten * weights[:, is_fake]).sum(axis=1) / (below[:, -1] * weights[:, is_fake].sum(axis=1)))
 

@@ -22,6 +22,8 @@ class FaceRecipe:
     frozen_stages: int = 2
     regenerator: Schedule = Schedule(2000, 2e-3)
     encoder: Schedule = Schedule(4000, 6e-4)
+    settling: Schedule = Schedule(2500, 1.5e-4)
+    read_out_pairs: int = _amount(4000)
     track_pairs: int = _amount(400)
     gru_hidden: int = 32
     gru_reduced: int | None = 16
@@ -47,7 +49,8 @@ class SpeechRecipe:
 class LipRecipe:
     backbone: str | None = None  # None starts from the face branch's encoder
     frozen_stages: int = 2
-    encoder: Schedule = Schedule(2000, 4e-4)
+    encoder: Schedule = Schedule(1000, 3e-4)
+    settling: Schedule = Schedule(2500, 1.5e-4)
     sequences: int = _amount(1200)
     sub_models: Schedule = Schedule(600, 2e-3, weight_decay=0.1)
     affect: Schedule = Schedule(600, 2e-3, weight_decay=0.1)

@@ -23,7 +23,7 @@ def prepare_for_tuning(backbone: nn.Module, frozen_stages: int) -> None:
 
     On a CPU, the gradient of the depthwise filters alone costs more than all the rest.
     """
-    backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    backbone.to(memory_format=torch.channels_last)
     if not frozen_stages:
         return
     for name in ["conv_stem", "bn1", *(f"blocks.{stage}" for stage in range(frozen_stages))]:
@@ -35,7 +35,7 @@ def prepare_for_tuning(backbone: nn.Module, frozen_stages: int) -> None:
                 layer.__class__ = _StridedDepthwise
 
 
-def keep_frozen_statistics(network: nn.Module) -> None:
+def keep_frozen_statistics(network: nn.Module, *, everywhere: bool = False) -> None:
     for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm2d) and not layer.weight.requires_grad:
+        if isinstance(layer, nn.BatchNorm2d) and (everywhere or not layer.weight.requires_grad):
             layer.eval()

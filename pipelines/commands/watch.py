@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 from dataclasses import replace
+from typing import NoReturn
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import StandardOptions
@@ -30,8 +31,12 @@ def watch(arguments: argparse.Namespace) -> int:
         raise UsageError(f"{arguments.folder}: no such folder")
     job = job_from(arguments, arguments.output)
     job.options.view_as(StandardOptions).streaming = bool(subscription)
-    if not job.is_local:
-        return _submit(job, subscription)
+    if job.is_local:
+        _watch_here(job, subscription, folder, arguments.settle_seconds)
+    return _submit(job, subscription)
+
+
+def _watch_here(job: Job, subscription: str | None, folder: str, settle_seconds: float) -> NoReturn:
     # Two at least, so that one long upload does not hold up every short one.
     job = replace(job, settings=replace(job.settings, concurrent_scans=max(2, job.workers)))
     shared_scanner(job.settings, job.version).warm_up()
@@ -42,7 +47,7 @@ def watch(arguments: argparse.Namespace) -> int:
 
             drain = start_subscription(job, subscription, supervisor.start)
         else:
-            start_watching(job, folder, arguments.settle_seconds, supervisor.start)
+            start_watching(job, folder, settle_seconds, supervisor.start)
         print(f"Watching {subscription or folder}", flush=True)
         ending = supervisor.wait()
         was_asked_to_stop = isinstance(ending, signal.Signals)

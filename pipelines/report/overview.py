@@ -78,7 +78,8 @@ def survey(output: str) -> Overview:
 def whole_records(output: str, rows: list[Row]) -> list[Record]:
     """The records behind some rows of the queue. Only the files that hold them are read in full."""
     wanted = {(row["scan_id"], row["scanned_at"]): index for index, row in enumerate(rows)}
-    ids, found = pa.array([row["scan_id"] for row in rows], pa.string()), {}
+    ids = pa.array([row["scan_id"] for row in rows], pa.string())
+    found: dict[int | None, Record] = {}
     for uri, keys in read_files(output, ["scan_id"]) if rows else ():
         if pc.any(is_wanted := pc.is_in(keys["scan_id"], ids)).as_py():
             with contextlib.suppress(FileNotFoundError):  # compacted away, so a later file has them

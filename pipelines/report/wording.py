@@ -6,6 +6,7 @@ from deepsift.transforms.record import Branch, Record, Status
 _SIGNALS = {
     "face_weighting": "Traces of blending in the face, weighted by frame",
     "face_gru": "The same traces, followed through time",
+    "face_probe": "Inner face or mouth at odds with the rest",
     "speech_neural": "Traces of neural speech synthesis",
     "speech_vocoder": "Traces of a classical vocoder",
     "speech_cnn": "Coarse shape of the spectrogram",

@@ -40,7 +40,8 @@ def start_watching(job: Job, folder: str, settle_seconds: float, start: Callable
 
 
 def _poll(job: Job, folder: str, arrivals: Arrivals, rounds: queue.Queue[list[Upload]]) -> NoReturn:
-    claimed, reported = finished_ids(job.output), set()
+    claimed = finished_ids(job.output)
+    reported: set[Unlisted] = set()
     while True:
         started = time.thread_time()
         while not _deferred.empty():

@@ -23,6 +23,7 @@ from deepsift.pipelines.streaming.graph import REMEMBER_SECONDS, key_of, scan_no
 
 _LEASED_AT_ONCE = 200
 _LEASE_SECONDS = 24 * 3600
+_RENEWAL_SECONDS = 15  # also how long the notices of a killed process wait to be sent again
 _IDLE_SECONDS = 0.5
 
 
@@ -93,7 +94,11 @@ def start_subscription(
     pipeline = beam.Pipeline(BundleBasedDirectRunner(), job.options)
     notices = pipeline | beam.io.ReadFromPubSub(subscription=subscription, with_attributes=True)
     scan_notices(notices, job) | "Acknowledge" >> beam.Map(_settle)
-    flow = pubsub_v1.types.FlowControl(max_messages=_LEASED_AT_ONCE, max_lease_duration=_LEASE_SECONDS)
+    flow = pubsub_v1.types.FlowControl(
+        max_messages=_LEASED_AT_ONCE,
+        max_lease_duration=_LEASE_SECONDS,
+        max_duration_per_lease_extension=_RENEWAL_SECONDS,
+    )
     pull = pubsub_v1.SubscriberClient().subscribe(
         subscription, lambda message: _leases.receive(message, job.output), flow
     )

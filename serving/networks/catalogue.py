@@ -16,6 +16,7 @@ _NETWORKS: dict[str, type[nn.Module]] = {
     for network in (
         images.ImageEncoder,
         images.BoostedEncoder,
+        faces.FaceProbe,
         faces.TrackScorer,
         faces.BoostedTrackScorer,
         speech.SpectrogramCnn,

@@ -13,7 +13,7 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.input_pixels = input_pixels
         self.backbone = timm.create_model(backbone, pretrained=pretrained, num_classes=0)
-        self.width: int = self.backbone.num_features  # type: ignore[assignment]
+        self.width: int = self.backbone.num_features
         config = timm.data.resolve_model_data_config(self.backbone)
         self.mean: Tensor
         self.spread: Tensor
@@ -23,7 +23,7 @@ class ImageEncoder(nn.Module):
     def feature_map(self, crops: Tensor) -> Tensor:
         images = ((crops.float() - self.mean) / self.spread).permute(0, 3, 1, 2)
         images = functional.interpolate(images, size=self.input_pixels, mode="bilinear")
-        features: Tensor = self.backbone.forward_features(images)  # type: ignore[operator]
+        features: Tensor = self.backbone.forward_features(images)
         return features
 
     def forward(self, crops: Tensor) -> Tensor:

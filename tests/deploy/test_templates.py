@@ -35,12 +35,17 @@ def test_the_launcher_builds_a_dataflow_graph(source, steps, gcs, bucket):
         f"--temp_location=gs://{bucket}/temp",
     ]
     # Prints the steps of whatever Dataflow's runner is given, then lets it go on.
-    spy = (
-        "import runpy, sys; from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner as R; run = R.run_pipeline\n"
-        "def spied(self, *given):\n"
-        "    result = run(self, *given); print([t.unique_name for t in self.proto_pipeline.components.transforms.values()]); return result\n"
-        f"R.run_pipeline = spied; runpy.run_path({str(DEPLOY / 'dataflow/launch.py')!r}, run_name='__main__')"
-    )
+    spy = f"""if True:
+        import runpy
+        from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
+        run = DataflowRunner.run_pipeline
+        def spied(self, *given):
+            result = run(self, *given)
+            print([step.unique_name for step in self.proto_pipeline.components.transforms.values()])
+            return result
+        DataflowRunner.run_pipeline = spied
+        runpy.run_path({str(DEPLOY / "dataflow/launch.py")!r}, run_name="__main__")
+    """
     more = ["--sdk_container_image=example/deepsift", "--triton=127.0.0.1:1", "--an_option_of_the_future=1"]
     done = subprocess.run([sys.executable, "-c", spy, *options, *DRY_RUN, *more], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

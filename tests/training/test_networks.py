@@ -16,6 +16,7 @@ from deepsift.serving.networks.lips import PhonemeSubModels
 from deepsift.serving.networks.speech import SpectrogramCnn
 from deepsift.serving.runtime import open_session
 from deepsift.training import loop
+from deepsift.training.faces.discriminant import fit_discriminant
 from deepsift.training.faces.encoder import CropDetector, train_detector
 from deepsift.training.faces.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
 from deepsift.training.faces.faces import Face
@@ -153,7 +154,9 @@ def striped():
 def test_a_crop_detector_learns(backbone, striped, tmp_path):
     (pairs, crops, labels), detector = striped, CropDetector(ImageEncoder(backbone, 32)).eval()
     assert_learns(
-        lambda: train_detector(detector, pairs, face_square, 224, Schedule(20, 1e-3), 0, tmp_path / "a"),
+        lambda: train_detector(
+            detector, pairs, face_square, 224, (Schedule(45, 1e-3), Schedule(2, 1e-5)), 0, tmp_path / "a"
+        ),
         lambda: detector(crops[:, 0])[0],
         labels,
     )
@@ -164,8 +167,8 @@ def test_arcface_and_end_to_end_training_learn(striped, tmp_path):
     system = FaceSystem(encoder, TrackScorer(encoder.width, 8), ArcFace(encoder.width)).eval()
 
     def train():
-        warm_up(system, pairs, 8, Schedule(20, 3e-3), 0, tmp_path / "a")
-        train_on_videos(system, pairs, 4, Schedule(20, 3e-3), 0, tmp_path / "b")
+        warm_up(system, pairs, 8, Schedule(40, 3e-3), 0, tmp_path / "a")
+        train_on_videos(system, pairs, 4, Schedule(20, 1e-3), 0, tmp_path / "b")
 
     assert_learns(train, lambda: sum(system.scorer(encoder(crops.flatten(0, 1)).unflatten(0, (-1, 2))))[:, 0], labels)
 
@@ -176,7 +179,7 @@ def test_the_boosting_network_learns_what_a_frozen_main_one_does_not_know(stripe
     frozen = nn.ModuleList([encoder.main, system.scorer.main]).requires_grad_(False)
     before = {name: value.clone() for name, value in frozen.state_dict().items()}
     assert_learns(
-        lambda: train_on_videos(system, pairs, 2, Schedule(30, 3e-3), 0, tmp_path / "a"),
+        lambda: train_on_videos(system, pairs, 2, Schedule(80, 3e-3), 0, tmp_path / "a"),
         lambda: sum(system.scorer(encoder(crops.flatten(0, 1)).unflatten(0, (-1, 2))))[:, 0],
         labels,
     )
@@ -192,6 +195,15 @@ def test_the_gru_learns_flicker_that_no_single_crop_shows(rng, tmp_path):
         lambda: scorer(tensor(features).flatten(0, 1))[1][:, 0],
         [0, 1] * 200,
     )
+
+
+def test_the_discriminant_shuns_what_varies_among_genuine_faces(rng):
+    """Forging blurs a face and leaves a seam. Genuine faces come at every sharpness."""
+    genuine = np.column_stack([rng.normal(0, 3, 2000), rng.normal(0, 0.2, 2000)])
+    layer = nn.Linear(2, 1)
+    fit_discriminant(layer, np.stack([genuine, genuine + np.array([2, 1])], axis=1), fine_tuning=False)
+    blurred, seamed = layer(torch.tensor([[6.0, 0.0], [0.0, 1.0]]))[:, 0]
+    assert blurred < 0 < seamed
 
 
 def test_the_speech_cnn_learns(rng, tmp_path):

@@ -1,5 +1,7 @@
 """Preprocessing, held to the libraries that it stands in for and to its own invariants."""
 
+import itertools
+
 import cv2
 import numpy as np
 import pytest
@@ -58,10 +60,8 @@ def test_windows_do_not_depend_on_the_chunks(lengths):
     samples = media.speech(9)
     cuts = np.unique(np.cumsum([0, *lengths, len(samples)]).clip(max=len(samples)))
     windows = list(
-        speech_windows(
-            Sound(start / media.RATE, samples[start:end]) for start, end in zip(cuts, cuts[1:], strict=False)
-        )
-    )  # noqa: RUF007
+        speech_windows(Sound(start / media.RATE, samples[start:end]) for start, end in itertools.pairwise(cuts))
+    )
     assert len(windows) == 2 and windows[0].spoken_seconds == 4
     assert windows[0].end_seconds <= windows[1].start_seconds + 1e-6 and windows[1].end_seconds == pytest.approx(
         9, abs=0.1
@@ -88,6 +88,21 @@ def test_the_converted_encoder_matches_whisper():
         theirs = encoder(mel, output_hidden_states=True).hidden_states[3].numpy()
     frames, english = open_session(converted(WHISPER_BASE)).run(["frames", "english"], {"samples": samples[None]})
     assert np.abs(frames - theirs).mean() < 0.01 * theirs.std() and english.item() > 0.9
+
+
+def test_the_converted_describer_matches_dinov2():
+    from transformers import AutoModel
+
+    from deepsift.serving.pretrained import DINO_SMALL, converted
+    from deepsift.serving.runtime import open_session
+
+    crops = cv2.resize(media.portrait(), (224, 224))[None]
+    pixels = torch.tensor((crops / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).permute(0, 3, 1, 2)
+    with torch.no_grad():
+        states = AutoModel.from_pretrained(DINO_SMALL.repository)(pixels.float(), output_hidden_states=True)
+    tokens = torch.layer_norm(states.hidden_states[-1][0], [384]).numpy()
+    (ours,) = open_session(converted(DINO_SMALL)).run(None, {"crops": crops})
+    assert ours[0, :768] == pytest.approx(np.concatenate([tokens[0], tokens[1:].mean(axis=0)]), abs=0.02)
 
 
 def test_phonemes_have_times_in_the_upload_and_no_memory():

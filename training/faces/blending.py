@@ -82,7 +82,7 @@ def warp_onto(source: Face, target: Face, stiffness: float) -> Image:
     coarse = basis(np.stack(np.meshgrid(steps, steps), axis=2).reshape(-1, 2).astype(np.float32)) @ weights
     field = cv2.resize(coarse.astype(np.float32).reshape(len(steps), len(steps), 2), None, fx=cell, fy=cell)
     field = field[cell : cell + height, cell : cell + width]
-    return cv2.remap(source.image, field, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)  # type: ignore[call-overload,no-any-return]
+    return cv2.remap(source.image, field, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
 
 
 def match_colour(patch: Image, base: Image, mask: Array, rng: Random) -> Image:

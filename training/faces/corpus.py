@@ -42,15 +42,12 @@ class FaceCorpus:
     def draw_index(self, rng: Random) -> int:
         return int(np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1]))
 
-    def draw_face(self, index: int, rng: Random) -> Face:
-        return self.tracks[index][rng.integers(len(self.tracks[index]))]
-
     def donor_for(self, index: int, rng: Random) -> Face:
         """Another person's face in a like pose."""
         candidates = rng.integers(len(self), size=_DONOR_CANDIDATES)
         distances = np.linalg.norm(self._poses[candidates] - self._poses[index], axis=1)
         distances[self._groups[candidates] == self._groups[index]] = np.inf
-        return self.tracks[candidates[distances.argmin()]][0]
+        return self.tracks[int(candidates[distances.argmin()])][0]
 
 
 def load_faces(examples: Sequence[Example], workspace: Workspace) -> FaceCorpus:

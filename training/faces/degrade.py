@@ -85,17 +85,19 @@ def _compress(images: list[Image], rng: Random) -> list[Image]:
 
 def _through_codec(images: list[Image], codec: str, options: dict[str, str]) -> list[Image]:
     """A displaced key frame goes first, since nearly all frames of real video are predicted ones."""
-    encoder = av.VideoCodecContext.create(codec, "w")
+    encoder = av.CodecContext.create(codec, "w")
+    assert isinstance(encoder, av.VideoCodecContext)
     encoder.height, encoder.width = images[0].shape[:2]
     encoder.pix_fmt, encoder.time_base, encoder.thread_count, encoder.options = "yuv420p", Fraction(1, 25), 1, options
     nudge = np.array([[1, 0.01, 0.7], [-0.01, 1, 1.4]])
     key_frame = cv2.warpAffine(images[0], nudge, images[0].shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
     packets = []
     for number, image in enumerate([key_frame, *images]):
-        frame = av.VideoFrame.from_ndarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), "yuv420p")
+        frame = av.VideoFrame.from_ndarray(np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8), "yuv420p")
         frame.pts = number
         packets += encoder.encode(frame)
-    decoder = av.VideoCodecContext.create(encoder.codec.canonical_name, "r")
+    decoder = av.CodecContext.create(encoder.codec.canonical_name, "r")
+    assert isinstance(decoder, av.VideoCodecContext)
     decoder.thread_count = 1
     frames = [frame for packet in [*packets, *encoder.encode(None), None] for frame in decoder.decode(packet)]
     return [cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420) for frame in frames[1:]]

@@ -1,5 +1,6 @@
 """Teaching an image encoder to tell forged crops from their originals, and where they were forged."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,12 +39,17 @@ def train_detector(
     pairs: PairMaker,
     square_of: Callable[[Array], Square],
     crop_pixels: int,
-    schedule: Schedule,
+    schedules: tuple[Schedule, Schedule],
     seed: int,
     checkpoint: Path,
 ) -> CropDetector:
-    def loss(model: CropDetector, rng: Random) -> Tensor:
-        keep_frozen_statistics(model)
+    """Learn with each batch's own statistics, then settle on the fixed ones that a scan uses.
+
+    Batches are so small that a network comes to rely on them to tame its sharpest crops.
+    """
+
+    def loss(model: CropDetector, rng: Random, *, settling: bool = False) -> Tensor:
+        keep_frozen_statistics(model, everywhere=settling)
         batch = [pairs.make(1, rng) for _ in range(_PAIRS_PER_STEP)]
         examples = [example for pair in batch for example in _examples(pair, square_of, crop_pixels, rng)]
         crops, labels, masks, has_mask = (tensor(column) for column in zip(*examples, strict=True))
@@ -53,7 +59,10 @@ def train_detector(
         place_loss = functional.binary_cross_entropy_with_logits(places, wanted, has_mask.view(-1, 1, 1, 1))
         return functional.binary_cross_entropy_with_logits(logits, labels) + place_loss
 
-    return fit(detector, loss, schedule, seed, checkpoint)
+    learning, settling = schedules
+    fit(detector, loss, learning, seed, checkpoint)
+    settled = checkpoint.with_name(f"{checkpoint.name}-settled-{settling.steps}")
+    return fit(detector, functools.partial(loss, settling=True), settling, seed + 1, settled)
 
 
 def _examples(

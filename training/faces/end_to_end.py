@@ -63,7 +63,7 @@ def train_on_videos(
     system: FaceSystem, pairs: PairMaker, videos_per_step: int, schedule: Schedule, seed: int, checkpoint: Path
 ) -> None:
     def pair_loss(model: FaceSystem, rng: Random) -> Tensor:
-        keep_frozen_statistics(model)
+        keep_frozen_statistics(model, everywhere=True)  # those of a single pair would give its labels away
         return model.video_loss(tensor(crops_of(pairs.make(TRACK_CROPS, rng))), tensor([0.0, 1.0]))
 
     fit(system, _accumulated(pair_loss, videos_per_step // 2), schedule, seed, checkpoint)
@@ -76,7 +76,7 @@ def _accumulated(loss_of: Callable[[FaceSystem, Random], Tensor], times: int) ->
         earlier = 0.0
         for _ in range(times - 1):
             part = loss_of(model, rng) / times
-            part.backward()  # type: ignore[no-untyped-call]
+            part.backward()
             earlier += part.item()
         return earlier + loss_of(model, rng) / times
 

@@ -83,6 +83,6 @@ def _upload(frames: list[Face], rng: Random) -> list[Face]:
 def _misplaced(face: Face, error: float, rng: Random) -> Face:
     """The landmarks as an imperfect detector would give them."""
     centre = face.landmarks.mean(axis=0)
-    matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 150 * error), rng.normal(1, 2 * error))
+    matrix: Array = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 150 * error), rng.normal(1, 2 * error))
     matrix[:, 2] += rng.normal(0, error * face.pixels, 2)
     return Face(face.image, cv2.transform(face.landmarks[None], matrix)[0])

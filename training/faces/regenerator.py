@@ -72,7 +72,7 @@ def train_regenerator(faces: Sequence[Face], schedule: Schedule, seed: int, chec
         return weighted.mean()
 
     torch.manual_seed(seed)
-    return fit(Regenerator().to(memory_format=torch.channels_last), loss, schedule, seed, checkpoint)  # type: ignore[call-overload,no-any-return]
+    return fit(Regenerator().to(memory_format=torch.channels_last), loss, schedule, seed, checkpoint)
 
 
 def _hints(face: Face, rng: Random, hide_mouth: bool) -> Array:
@@ -85,7 +85,7 @@ def _hints(face: Face, rng: Random, hide_mouth: bool) -> Array:
         cv2.fillPoly(sketch, [points[outline]], 255 if index else 110, cv2.LINE_AA, shift=4)
     if hide_mouth:
         cv2.fillPoly(hidden, [points[topology.OUTER_LIPS]], 255, shift=4)
-        hidden = cv2.dilate(hidden, np.ones((5, 5), np.uint8))
+        cv2.dilate(hidden, np.ones((5, 5), np.uint8), dst=hidden)
         if hidden.any():
             crop[hidden > 0] = crop[hidden > 0].mean(axis=0)
     size = int(rng.integers(32, 80))

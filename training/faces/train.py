@@ -1,5 +1,6 @@
 """The face branch, from labelled files to exported networks."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from deepsift.serving.backend import Backend
+from deepsift.serving.backend import Backend, InProcessBackend
+from deepsift.serving.bundle import Bundle, Weights
 from deepsift.serving.networks.catalogue import to_network, to_weights
-from deepsift.serving.networks.faces import BoostedTrackScorer, TrackScorer
+from deepsift.serving.networks.faces import BoostedTrackScorer, FaceProbe, TrackScorer
 from deepsift.serving.networks.images import BoostedEncoder, ImageEncoder
+from deepsift.serving.pretrained import DINO_SMALL
 from deepsift.training.course import Course, Trained, Trial
 from deepsift.training.faces.corpus import load_faces
+from deepsift.training.faces.discriminant import fit_discriminant, pair_features
 from deepsift.training.faces.encoder import CropDetector, train_detector
 from deepsift.training.faces.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
 from deepsift.training.faces.forgeries import FACE_KINDS, Forger
@@ -24,12 +28,13 @@ from deepsift.training.labels import Example, LabelsError
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.faces.branch import SPAN_CROPS, score_crops
+from deepsift.transforms.faces.branch import SPAN_CROPS, describe, score_crops
 from deepsift.transforms.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.policy import Cue
 from deepsift.transforms.record import Branch, Signal
 
 _CUES = {"face": Cue({"face_weighting": 0.5, "face_gru": 0.5})}
+_PRETRAINED = {"face_regions": DINO_SMALL}
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
 
@@ -63,8 +68,9 @@ def train_faces(course: Course) -> Trained:
         "face_track": to_weights(
             scorer, scorer_arguments, {"features": features}, ["weighted", "recurrent"], {"features": [1]}
         ),
+        "face_probe": _train_probe(course, pairs),
     }
-    return Trained(weights, _CUES, _trials(course, pairs.forger))
+    return Trained(weights, _CUES, _trials(course, pairs.forger), _PRETRAINED)
 
 
 def pair_maker(
@@ -85,6 +91,26 @@ def pair_maker(
     return PairMaker(genuine, fakes, forger, kinds)
 
 
+@functools.cache
+def _describer() -> Backend:
+    return InProcessBackend(Bundle(pretrained=_PRETRAINED))
+
+
+def _train_probe(course: Course, pairs: PairMaker) -> Weights:
+    count, base = course.recipe.faces.read_out_pairs, course.base_weights("face_probe")
+    features = course.workspace.remember(
+        "face_regions",
+        [course.inputs([*pairs.genuine.examples, *pairs.labelled_fakes.examples]), count],
+        lambda: pair_features(
+            lambda crops: _describer().run("face_regions", crops=crops)["features"], pairs, count, course.rng("probe")
+        ),
+    )
+    width = features.shape[2]
+    probe = to_network(base) if base else FaceProbe(width)
+    fit_discriminant(probe.logit, features, fine_tuning=base is not None)
+    return to_weights(probe, {"features": width}, {"features": torch.zeros(1, width)}, ["logit"])
+
+
 def _train_in_stages(course: Course, pairs: PairMaker, encoder: ImageEncoder, scorer: TrackScorer) -> None:
     """The encoder on single crops, then the scorer on cached features: what a CPU can afford."""
     recipe, workspace = course.recipe.faces, course.workspace
@@ -99,11 +125,17 @@ def _train_in_stages(course: Course, pairs: PairMaker, encoder: ImageEncoder, sc
     if course.base_weights("face_track"):
         detector.verdict[1].load_state_dict(scorer.logit.state_dict())
     train_detector(
-        detector, pairs, face_square, FACE_PIXELS, recipe.encoder, course.seed, workspace.path("face_encoder", inputs)
+        detector,
+        pairs,
+        face_square,
+        FACE_PIXELS,
+        (recipe.encoder, recipe.settling),
+        course.seed,
+        workspace.path("face_encoder", inputs),
     )
     scorer.logit.load_state_dict(detector.verdict[1].state_dict())
     scorer.logit.requires_grad_(False)  # it has seen far more crops than the tracks hold
-    inputs.append(recipe.track_pairs)
+    inputs += [recipe.settling, recipe.track_pairs]
     features = workspace.remember(
         "track_features", inputs, lambda: track_features(encoder, pairs, recipe.track_pairs, course.rng("tracks"))
     )
@@ -151,7 +183,9 @@ def _trials(course: Course, forger: Forger) -> list[Trial]:
 
 
 def _trial(is_fake: bool, group: str, crops: Array) -> Trial:
+    described = describe(crops, _describer())
+
     def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
-        return score_crops(crops, models)
+        return score_crops(crops, described, models)
 
     return Trial(is_fake, group, signals)

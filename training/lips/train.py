@@ -93,17 +93,17 @@ def _train_look(
 ) -> tuple[dict[str, Weights], dict[str, Any]]:
     recipe, workspace = course.recipe.lips, course.workspace
     torch.manual_seed(course.seed)
-    if start := course.base_weights("mouth_encoder") or (None if recipe.backbone else face_encoder):
-        encoder, backbone = (
-            getattr(network := to_network(start), "main", network),
-            start.network["arguments"]["backbone"],
-        )
-        encoder.input_pixels = MOUTH_PIXELS
-    else:
+    start = course.base_weights("mouth_encoder")
+    if recipe.backbone and not start:
         backbone = recipe.backbone
         encoder = ImageEncoder(backbone, MOUTH_PIXELS, pretrained=course.recipe.pretrained)
+    else:
+        start = start or face_encoder
+        backbone, network = start.network["arguments"]["backbone"], to_network(start)
+        encoder = getattr(network, "main", network)
+        encoder.input_pixels = MOUTH_PIXELS
     prepare_for_tuning(encoder.backbone, recipe.frozen_stages)
-    inputs = [
+    inputs: list[object] = [
         course.inputs([*pairs.genuine.examples, *pairs.labelled_fakes.examples]),
         start and hashlib.sha256(start.onnx).hexdigest(),
         backbone,
@@ -114,11 +114,11 @@ def _train_look(
         pairs,
         mouth_square,
         MOUTH_PIXELS,
-        recipe.encoder,
+        (recipe.encoder, recipe.settling),
         course.seed,
         workspace.path("mouth_encoder", inputs),
     )
-    inputs.append(recipe.sequences)
+    inputs += [recipe.settling, recipe.sequences]
     drawn = draw_onsets(talks, pairs, recipe.sequences, course.rng("onsets"))
     onsets = workspace.remember("onsets", inputs, lambda: encode_onsets(encoder, drawn, 2 * recipe.sequences))
     visemes, methods = rank_visemes(onsets)[:CHOSEN_VISEMES], sorted({onset.method for onset in onsets} - {""})

@@ -79,7 +79,7 @@ def neural_codec(samples: Samples, rng: Random) -> Samples:
 def _mimi() -> Any:
     from transformers import MimiModel
 
-    return MimiModel.from_pretrained(_MIMI).to(device()).eval()  # type: ignore[arg-type]
+    return MimiModel.from_pretrained(_MIMI).to(device()).eval()
 
 
 VOCODERS: dict[str, Callable[[Samples, Random], Samples]] = {

@@ -1,4 +1,4 @@
-"""The face branch: crops of each track through the encoder, the face weighting and the GRU."""
+"""The face branch: crops of each track through the face weighting and the GRU, and a few through the probe."""
 
 import collections
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,7 @@ NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augmenta
 _MIN_CROPS = 2  # a face seen only once is most often no face
 _SHORTEST_TAIL_CROPS = 6  # a shorter rest joins the span before it
 _BATCH = 4
+_DESCRIBED_CROPS = 2
 _FLIP_SEED = 11
 
 
@@ -76,16 +77,26 @@ class FaceBranch:
         by_sequence = []
         for shift, flip in enumerate(self._flips):
             crops = np.stack([sighting.crops[min(shift, len(sighting.crops) - 1)] for sighting in sightings])
-            by_sequence.append(score_crops(crops[:, :, ::-1].copy() if flip else crops, self._models))
+            crops = crops[:, :, ::-1].copy() if flip else crops
+            by_sequence.append(score_crops(crops, describe(crops, self._models), self._models))
         signals = [
             Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)
         ]
         self._scored.append((track, sightings[0].seconds, end_seconds, signals))
 
 
-def score_crops(crops: Array, models: Backend) -> list[Signal]:
+def describe(crops: Array, models: Backend) -> Array:
+    """The pretrained encoder's features, for a few of the crops: it costs ten times as much as ours."""
+    chosen = [part[len(part) // 2] for part in np.array_split(crops, min(_DESCRIBED_CROPS, len(crops)))]
+    return models.run("face_regions", crops=np.stack(chosen))["features"]
+
+
+def score_crops(crops: Array, described: Array, models: Backend) -> list[Signal]:
     """The signals for successive crops of one face."""
     batches = (crops[start : start + _BATCH] for start in range(0, len(crops), _BATCH))
     features = np.concatenate([models.run("face_encoder", crops=batch)["features"] for batch in batches])
     logits = models.run("face_track", features=features[None])
-    return signals_from(face_weighting=logits["weighted"].item(), face_gru=logits["recurrent"].item())
+    probed = models.run("face_probe", features=described)["logit"].mean().item()
+    return signals_from(
+        face_weighting=logits["weighted"].item(), face_gru=logits["recurrent"].item(), face_probe=probed
+    )

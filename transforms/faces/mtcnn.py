@@ -11,7 +11,9 @@ from deepsift.transforms.faces.boxes import distinct, squared
 
 _CELL, _STRIDE = 12, 2  # of the proposal network, in pixels
 _PYRAMID_STEP = 0.709
-_PROPOSE_ABOVE, _REFINE_ABOVE, _ACCEPT_ABOVE = 0.6, 0.7, 0.7
+# Fewer candidates pass than in facenet-pytorch, since Face Mesh corrects a rough box.
+_PROPOSE_ABOVE, _REFINE_ABOVE, _ACCEPT_ABOVE = 0.7, 0.7, 0.7
+_MAX_OVERLAP = 0.5
 _MAX_PROPOSALS_PER_SCALE = 400  # bounds the work on noise and on crowds
 
 
@@ -44,17 +46,17 @@ def _propose(image: Image, min_face_pixels: float) -> Array:
         corner = _STRIDE * np.column_stack([columns, rows])
         boxes = np.floor(np.hstack([corner + 1, corner + _CELL]) / scale)
         level = np.column_stack([boxes, chance[rows, columns], offsets[0][:, rows, columns].T])
-        levels.append(level[distinct(boxes, level[:, 4], 0.5)])
+        levels.append(level[distinct(boxes, level[:, 4], _MAX_OVERLAP)])
         scale *= _PYRAMID_STEP
     found = np.vstack(levels)
-    found = found[distinct(found[:, :4], found[:, 4], 0.7)]
+    found = found[distinct(found[:, :4], found[:, 4], _MAX_OVERLAP)]
     return squared(_shifted(found[:, :4], found[:, 5:]))
 
 
 def _refine(image: Image, boxes: Array) -> Array:
     offsets, chances = _run("RNet", _patches(image, boxes, 24))
     likely = np.flatnonzero(chances[:, 1] > _REFINE_ABOVE)
-    kept = likely[distinct(boxes[likely], chances[likely, 1], 0.7)]
+    kept = likely[distinct(boxes[likely], chances[likely, 1], _MAX_OVERLAP)]
     return squared(_shifted(boxes[kept], offsets[kept]))
 
 

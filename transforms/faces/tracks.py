@@ -49,7 +49,7 @@ class Tracker:
         if not boxes or not self._open:
             return {}
         last_boxes = np.array([track.boxes[-1] for track in self._open])
-        overlaps = np.array([overlap(box, last_boxes) for box in boxes])
+        overlaps = overlap(np.array(boxes), last_boxes)
         matched = {}
         while overlaps.max() >= _MIN_OVERLAP:
             box, track = np.unravel_index(overlaps.argmax(), overlaps.shape)

@@ -109,7 +109,7 @@ class Streams:
         for frame in frames:
             if origin is None:
                 origin = (self._container.start_time or 0) / av.time_base
-                may_jump = bool(self._container.format.flags & av.format.Flags.ts_discont.value)
+                may_jump = bool(av.format.Flags(self._container.format.flags) & av.format.Flags.ts_discont)
             seconds = expected if frame.time is None else frame.time - origin
             if seconds < last - 1 or (may_jump and seconds > expected + 10):  # spliced recordings
                 origin += seconds - expected

@@ -24,4 +24,5 @@ def decibels(samples: Samples) -> Array:
 
 def spectrogram_image(samples: Samples) -> Array:
     """Grey values from 0 to 1."""
-    return np.clip(cv2.resize(decibels(samples), SHAPE[::-1], interpolation=cv2.INTER_AREA) / _RANGE_DB + 1, 0, 1)
+    levels = cv2.resize(decibels(samples), SHAPE[::-1], interpolation=cv2.INTER_AREA)
+    return np.asarray(levels / _RANGE_DB + 1).clip(0, 1)

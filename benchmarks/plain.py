@@ -1,0 +1,95 @@
+"""The baselines: a bare decode, and a scan as it would be written with the stock libraries."""
+
+import contextlib
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import torch
+from facenet_pytorch import MTCNN
+
+from deepsift.serving.bundle import load_bundle
+from deepsift.serving.networks.catalogue import to_network
+from deepsift.serving.networks.dino import RegionFeatures
+from deepsift.serving.networks.whisper import WhisperFeatures
+from deepsift.serving.pretrained import DINO_SMALL, WHISPER_BASE, download
+from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.faces.crops import Square
+from deepsift.transforms.faces.locate import follow_face
+from deepsift.transforms.lips.mouth import mouth_crop
+from deepsift.transforms.lips.phonemes import find_phones
+from deepsift.transforms.media.values import SAMPLE_RATE, Sound
+from deepsift.transforms.speech.spectrogram import spectrogram_image
+from deepsift.transforms.speech.windows import MIN_SECONDS, speech_windows
+
+_DESCRIBED_EVERY = 6  # two crops in twelve
+_MOUTH_CROPS_PER_WINDOW = 20  # four frames for each of five visemes
+
+
+def bare_decode(path: Path) -> None:
+    with av.open(str(path)) as container:
+        for stream in container.streams:
+            stream.codec_context.thread_count = 1
+        for packet in container.demux():
+            packet.decode()
+
+
+class PlainScan:
+    """The same networks in eager torch, behind stock MTCNN, on frames that are all converted to RGB."""
+
+    def __init__(self) -> None:
+        self._networks = {name: to_network(weights) for name, weights in load_bundle().weights.items()}
+        self._whisper, self._mtcnn = WhisperFeatures(download(WHISPER_BASE)).eval(), MTCNN(keep_all=True)
+        self._dino = RegionFeatures(download(DINO_SMALL))
+
+    @torch.no_grad()
+    def __call__(self, path: Path) -> None:
+        windows = self._hear(path)
+        faces, mouths = [], []
+        landmarks: Array | None = None
+        with av.open(str(path)) as container:
+            for stream in container.streams.video[:1]:
+                stream.codec_context.thread_count = 1
+                for number, frame in enumerate(container.decode(stream)):
+                    image = frame.to_ndarray(format="rgb24", threads=1)
+                    if number % 10 == 0 and (boxes := self._detect(image)):
+                        faces += [_square(box).cut(image, 224) for box in boxes]
+                        landmarks = _square(boxes[0]).points_in_picture(_BOX_AS_LANDMARKS, 2)
+                    if windows and landmarks is not None and (landmarks := follow_face(image, landmarks)) is not None:
+                        mouths.append(mouth_crop(image, landmarks))
+        if faces:
+            self._networks["face_track"](self._encode("face_encoder", faces)[None])
+            self._networks["face_probe"](self._dino(torch.tensor(np.stack(faces[::_DESCRIBED_EVERY]))))
+        if mouths:
+            self._encode("mouth_encoder", mouths[: windows * _MOUTH_CROPS_PER_WINDOW])
+
+    def _hear(self, path: Path) -> int:
+        resampler, parts = av.AudioResampler("flt", "mono", SAMPLE_RATE), [np.empty(0, np.float32)]
+        with av.open(str(path)) as container, contextlib.suppress(IndexError):  # no sound
+            parts += [part.to_ndarray()[0] for frame in container.decode(audio=0) for part in resampler.resample(frame)]
+            has_video = bool(container.streams.video)
+        windows = [w for w in speech_windows([Sound(0.0, np.concatenate(parts))]) if w.spoken_seconds >= MIN_SECONDS]
+        for window in windows:
+            self._networks["speech_probe"](self._whisper(torch.tensor(window.samples)[None])[0])
+            self._networks["speech_cnn"](torch.tensor(spectrogram_image(window.samples))[None])
+            if has_video:
+                find_phones(window)
+        return len(windows)
+
+    def _detect(self, image: Image) -> list[Array]:
+        shrink = max(1.0, min(image.shape[:2]) / 270)
+        small = cv2.resize(image, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+        boxes, chances = self._mtcnn.detect(small)
+        found = [] if boxes is None else zip(boxes.astype(float), chances, strict=True)
+        return [shrink * box for box, chance in found if chance >= 0.9]
+
+    def _encode(self, name: str, crops: list[Image]) -> torch.Tensor:
+        return torch.cat([self._networks[name](batch) for batch in torch.tensor(np.stack(crops)).split(4)])
+
+
+_BOX_AS_LANDMARKS = np.repeat([[-0.5, 0.5], [1.5, 0.5]], 234, axis=0)  # a level line, which starts the mesh off
+
+
+def _square(box: Array) -> Square:
+    return Square((box[:2] + box[2:]) / 2, float((box[2:] - box[:2]).max()), 0.0)
