@@ -64,6 +64,7 @@ def test_fine_tuning_one_branch_keeps_the_others(labels, tmp_path, scan):
     starter, tuned = load_bundle(), load_bundle(str(tmp_path / "bundle"))
     assert {name for name in starter.weights if tuned.checksum(name) != starter.checksum(name)} == {
         "face_encoder",
+        "face_probe",
         "face_track",
     }
     assert " before, " in shown and "--branch face" in tuned.card and "Seed 0" in tuned.card

@@ -104,7 +104,7 @@ def test_without_images_and_of_bounded_size(tmp_path):
         write_records(
             str(tmp_path),
             [
-                apply_policy(record(f"{number:05}", spans=spans("speech", [number % 7])), POLICY)
+                apply_policy(record(f"{number:05}", spans=spans("speech", [number % 7]), duration_seconds=4), POLICY)
                 for number in range(count)
             ],
         )

@@ -33,7 +33,7 @@ from deepsift.transforms.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.policy import Cue
 from deepsift.transforms.record import Branch, Signal
 
-_CUES = {"face": Cue({"face_weighting": 0.5, "face_gru": 0.5})}
+_CUES = {"face": Cue({"face_probe": 0.66, "face_weighting": 0.17, "face_gru": 0.17})}
 _PRETRAINED = {"face_regions": DINO_SMALL}
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
@@ -97,7 +97,7 @@ def _describer() -> Backend:
 
 
 def _train_probe(course: Course, pairs: PairMaker) -> Weights:
-    count, base = course.recipe.faces.read_out_pairs, course.base_weights("face_probe")
+    count, base = course.recipe.faces.probe_pairs, course.base_weights("face_probe")
     features = course.workspace.remember(
         "face_regions",
         [course.inputs([*pairs.genuine.examples, *pairs.labelled_fakes.examples]), count],
@@ -170,6 +170,8 @@ def _train_end_to_end(
 
 def _trials(course: Course, forger: Forger) -> list[Trial]:
     """The held-out tracks as they are, or with forgeries of our own where none are labelled."""
+    if not len(load_faces([example for example in course.held_out if not example.is_fake], course.workspace)):
+        return []
     pairs = pair_maker(course, course.held_out, Branch.FACE, FACE_KINDS, forger)
     if len(pairs.labelled_fakes):
         return [
