@@ -17,7 +17,8 @@ from deepsift.serving.pretrained import DINO_SMALL, WHISPER_BASE, download
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.faces.crops import Square
 from deepsift.transforms.faces.locate import follow_face
-from deepsift.transforms.lips.mouth import mouth_crop
+from deepsift.transforms.lips.flicker import flicker_logit
+from deepsift.transforms.lips.judge import MouthView
 from deepsift.transforms.lips.phonemes import find_phones
 from deepsift.transforms.media.values import SAMPLE_RATE, Sound
 from deepsift.transforms.speech.spectrogram import spectrogram_image
@@ -57,12 +58,13 @@ class PlainScan:
                         faces += [_square(box).cut(image, 224) for box in boxes]
                         landmarks = _square(boxes[0]).points_in_picture(_BOX_AS_LANDMARKS, 2)
                     if windows and landmarks is not None and (landmarks := follow_face(image, landmarks)) is not None:
-                        mouths.append(mouth_crop(image, landmarks))
+                        mouths.append(MouthView.of(frame.time, image, landmarks))
         if faces:
             self._networks["face_track"](self._encode("face_encoder", faces)[None])
             self._networks["face_probe"](self._dino(torch.tensor(np.stack(faces[::_DESCRIBED_EVERY]))))
         if mouths:
-            self._encode("mouth_encoder", mouths[: windows * _MOUTH_CROPS_PER_WINDOW])
+            self._encode("mouth_encoder", [view.crop for view in mouths[: windows * _MOUTH_CROPS_PER_WINDOW]])
+            flicker_logit(np.array([view.seconds for view in mouths]), [view.grey for view in mouths])
 
     def _hear(self, path: Path) -> int:
         resampler, parts = av.AudioResampler("flt", "mono", SAMPLE_RATE), [np.empty(0, np.float32)]

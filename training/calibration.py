@@ -90,7 +90,8 @@ def threshold_for(genuine: Array, rate: float) -> float:
     if rank <= count:
         return seen
     centre, spread = _upper_half(genuine)
-    return max(seen, centre + spread * float(stats.t.isf(rate, count - 1)) * math.sqrt(1 + 1 / count))
+    # A spread taken from one side of a median is as uncertain as a plain one from a quarter of the values.
+    return max(seen, centre + spread * float(stats.t.isf(rate, count / 4)) * math.sqrt(1 + 1 / count))
 
 
 def evidence_of(spans: Spans, rules: BranchPolicy) -> float | None:

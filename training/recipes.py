@@ -23,6 +23,7 @@ class FaceRecipe:
     regenerator: Schedule = Schedule(2000, 2e-3)
     encoder: Schedule = Schedule(4000, 6e-4)
     settling: Schedule = Schedule(2500, 1.5e-4)
+    read_out_pairs: int = _amount(4000)
     probe_pairs: int = _amount(8000)
     track_pairs: int = _amount(400)
     gru_hidden: int = 32

@@ -68,7 +68,7 @@ def _assess(branch: Branch, trained: Trained, bundle: Bundle, base: Bundle | Non
 def _judge(branch: Branch, trials: Sequence[Trial], bundle: Bundle) -> list[tuple[Trial, list[Span]]]:
     models = InProcessBackend(replace(bundle, pretrained={}))  # trials carry the encoder's outputs
     return [
-        (trial, [Span(branch, None, 0, 1, signals)])
+        (trial, [Span(branch, None, 0, 4, signals)])
         for trial in trials
         if (signals := trial.signals(models, bundle.settings))
     ]

@@ -1,5 +1,6 @@
 """A policy: how signals are weighed, and where the thresholds lie."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -9,6 +10,8 @@ from deepsift.serving.bundle import short_digest
 from deepsift.serving.errors import ModelError
 from deepsift.transforms.record import Branch, Span
 from deepsift.transforms.signals import logit_of, sigmoid
+
+_FULLY_TRUSTED_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,8 @@ class Cue:
         present = [(self.weights[s.name], logit_of(s.score)) for s in span.signals if self.weights.get(s.name)]
         if not present:
             return None
-        mean = sum(weight * logit for weight, logit in present) / sum(weight for weight, _ in present)
+        # An absent signal says nothing either way. Leaving out its weight would give the others more sway.
+        mean = sum(weight * logit for weight, logit in present) / sum(self.weights.values())
         return (mean - self.centre) / self.spread - self.discount
 
 
@@ -37,7 +41,10 @@ class BranchPolicy:
     def evidence(self, span: Span) -> float | None:
         """The strongest cue: a mouth in time with its speech does not excuse one that looks painted."""
         strengths = (cue.strength(span) for cue in self.cues.values())
-        return max((strength for strength in strengths if strength is not None), default=None)
+        strongest = max((strength for strength in strengths if strength is not None), default=None)
+        # The signals of a short span are noisier, by about the root of its shortness.
+        trust = math.sqrt(min(1.0, (span.end_seconds - span.start_seconds) / _FULLY_TRUSTED_SECONDS))
+        return None if strongest is None else trust * strongest
 
     def score(self, evidence: float) -> float:
         """From 0 to 1, with the threshold at 0.5 in every branch."""

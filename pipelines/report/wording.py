@@ -11,6 +11,7 @@ _SIGNALS = {
     "speech_vocoder": "Traces of a classical vocoder",
     "speech_cnn": "Coarse shape of the spectrogram",
     "lip_look": "Look of the mouth, over all sub-models",
+    "lip_flicker": "Mouth changes between frames more than its movement explains",
     "lip_sync": "Lips out of step with the speech",
     "lip_closure": "Lips left open at M, B or P",
     "lip_modality": "Distance between face and voice",

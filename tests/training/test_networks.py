@@ -201,7 +201,7 @@ def test_the_discriminant_shuns_what_varies_among_genuine_faces(rng):
     """Forging blurs a face and leaves a seam. Genuine faces come at every sharpness."""
     genuine = np.column_stack([rng.normal(0, 3, 2000), rng.normal(0, 0.2, 2000)])
     layer = nn.Linear(2, 1)
-    fit_discriminant(layer, np.stack([genuine, genuine + np.array([2, 1])], axis=1), fine_tuning=False)
+    fit_discriminant(layer, np.stack([genuine, genuine + np.array([2, 1])], axis=1), keep=0)
     blurred, seamed = layer(torch.tensor([[6.0, 0.0], [0.0, 1.0]]))[:, 0]
     assert blurred < 0 < seamed
 

@@ -107,7 +107,7 @@ class TestLips:
 
     def test_every_detector_reports(self, own):
         names = {signal.name for signal in own.signals}
-        assert {"lip_look", "lip_sync", "lip_closure", "lip_modality"} <= names
+        assert {"lip_look", "lip_flicker", "lip_sync", "lip_closure", "lip_modality"} <= names
         assert 3 <= sum(name.startswith("lip_look_") for name in names) <= 5
         assert own.lip_score is not None
 
@@ -127,6 +127,18 @@ class TestLips:
         (track,) = {span.track for span in record.spans if span.branch == "lip"}
         assert record.faces[track].box.x > media.SIDE
         assert signal(record, "lip_sync") == pytest.approx(signal(own, "lip_sync"), abs=0.1)
+
+    def test_a_mouth_that_is_redrawn_in_each_frame_flickers(self, own, frames, scan, tmp_path):
+        rng, redrawn = np.random.default_rng(0), [frame.copy() for frame in frames]
+        for frame in redrawn:
+            blotches = cv2.resize(rng.normal(0, 10, (10, 16)), (48, 30), interpolation=cv2.INTER_CUBIC)
+            frame[135:165, 106:154] = (frame[135:165, 106:154] + blotches[..., None]).clip(0, 255)
+        record = scan(media.write(tmp_path / "a.mp4", redrawn, self.sound))
+        assert signal(record, "lip_flicker") > max(0.5, signal(own, "lip_flicker"))
+
+    def test_flicker_abstains_at_a_low_frame_rate(self, scan, tmp_path):
+        record = scan(media.write(tmp_path / "a.mp4", media.talking_face(self.sound, 12), self.sound, fps=12))
+        assert reasons(record)["lip_flicker"] == "low_frame_rate" and record.lip_score is not None
 
     def test_a_tiny_mouth_abstains(self, frames, scan, tmp_path):
         small = [cv2.resize(frame, (120, 120), interpolation=cv2.INTER_AREA) for frame in frames[:50]]

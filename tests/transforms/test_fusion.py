@@ -60,14 +60,15 @@ def test_long_and_crowded_uploads_keep_the_false_alarm_rate(tracks, length):
     assert np.mean([judged(upload, tracks).verdict == "flagged" for upload in uploads]) <= 0.015  # one span: 0.006
 
 
-def test_cues_take_the_strongest_and_skip_what_is_missing():
+def test_the_strongest_cue_decides_and_a_missing_signal_is_neutral():
     rules = BranchPolicy({"a": Cue({"x": 3, "y": 1, "z": 0}, centre=1, spread=2), "b": Cue({"w": 1}, discount=1)}, 0, 1)
 
-    def evidence(**logits):
-        return rules.evidence(Span("lip", None, 0, 1, signals_from(**logits)))
+    def evidence(seconds=4, **logits):
+        return rules.evidence(Span("lip", None, 0, seconds, signals_from(**logits)))
 
-    assert [evidence(x=4, y=0, z=9), evidence(y=5), evidence(y=5, w=4)] == pytest.approx([1, 2, 3])
+    assert [evidence(x=4, y=0, z=9), evidence(y=5), evidence(y=5, w=4)] == pytest.approx([1, 0.125, 3])
     assert evidence(z=9) is None
+    assert evidence(0.75, w=4) == pytest.approx(1.5)
 
 
 def test_a_model_that_returns_nan_is_our_fault():

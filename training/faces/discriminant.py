@@ -13,7 +13,7 @@ from deepsift.training.loop import Random
 from deepsift.transforms.arrays import Array
 
 _SHRINKAGE = 1.0
-_BASE_SHARE = 0.5  # of a fine-tuned read-out
+_GENUINE_LOGIT = -2.0  # in standard deviations of genuine faces
 
 
 def pair_features(encode: Callable[[Array], Array], pairs: PairMaker, count: int, rng: Random) -> Array:
@@ -21,8 +21,8 @@ def pair_features(encode: Callable[[Array], Array], pairs: PairMaker, count: int
     return np.array([encode(crops_of(pairs.make(1, rng))[:, 0]) for _ in trange(count, desc="pairs", mininterval=2)])
 
 
-def fit_discriminant(layer: nn.Linear, features: Array, *, fine_tuning: bool) -> None:
-    """Set `layer` to Fisher's discriminant, with the covariance of the genuine faces alone.
+def fit_discriminant(layer: nn.Linear, features: Array, *, keep: float) -> None:
+    """Mix Fisher's discriminant, with the covariance of the genuine faces alone, into a `keep` share of `layer`.
 
     A threshold sits in the tail of the genuine scores, so this shuns every direction in which genuine
     faces vary, such as sharpness. Cross-entropy leans on those, and accuses poor video.
@@ -31,7 +31,8 @@ def fit_discriminant(layer: nn.Linear, features: Array, *, fine_tuning: bool) ->
     genuine, forged = features[:, 0] / spread, features[:, 1] / spread
     covariance = np.cov(genuine.T) + _SHRINKAGE * np.eye(len(spread))
     direction = np.linalg.solve(covariance, (forged - genuine).mean(axis=0))
-    bias = -(genuine + forged).mean(axis=0) @ direction / 2
+    direction /= max(float((genuine @ direction).std()), 1e-3)
+    bias = _GENUINE_LOGIT - genuine.mean(axis=0) @ direction
     for parameter, values in ((layer.weight, [direction / spread]), (layer.bias, [bias])):
         fitted = torch.tensor(np.array(values), dtype=torch.float32, device=parameter.device)
-        parameter.data = fitted.lerp(parameter.data, _BASE_SHARE) if fine_tuning else fitted
+        parameter.data = fitted.lerp(parameter.data, keep)

@@ -26,17 +26,20 @@ def crops_of(pair: Pair) -> Array:
     return np.array([[face.crop() for face in track] for track in (pair.genuine, pair.forged)])
 
 
+def encode_crops(encoder: ImageEncoder, crops: Array) -> Array:
+    with torch.no_grad(), fast_precision():
+        return np.asarray(encoder.eval()(tensor(crops)).half().cpu().numpy())
+
+
 def track_features(encoder: ImageEncoder, pairs: PairMaker, count: int, rng: Random) -> Array:
     """Pairs × (genuine, forged) × crops × features."""
-    encoder.eval()
     features = []
     for _ in trange(count, desc="face tracks", mininterval=2):
         crops = crops_of(pairs.make(TRACK_CROPS, rng))
         # Crops that show nothing, as after a false detection, are what the weighting learns to ignore.
         for index in np.flatnonzero(rng.random(TRACK_CROPS) < _SPOILT_SHARE):
             crops[:, index] = np.roll(crops[0, index], rng.integers(70, 150, 2), axis=(0, 1))[::-1]
-        with torch.no_grad(), fast_precision():
-            features.append(encoder(tensor(crops).flatten(0, 1)).unflatten(0, crops.shape[:2]).half().cpu().numpy())
+        features.append(encode_crops(encoder, np.concatenate(crops)).reshape(2, TRACK_CROPS, -1))
     return np.array(features)
 
 

@@ -23,7 +23,7 @@ from deepsift.training.faces.end_to_end import ArcFace, FaceSystem, train_on_vid
 from deepsift.training.faces.forgeries import FACE_KINDS, Forger
 from deepsift.training.faces.pairs import PairMaker
 from deepsift.training.faces.regenerator import train_regenerator
-from deepsift.training.faces.tracks import TRACK_CROPS, crops_of, track_features, train_scorer
+from deepsift.training.faces.tracks import TRACK_CROPS, crops_of, encode_crops, track_features, train_scorer
 from deepsift.training.labels import Example, LabelsError
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
@@ -33,7 +33,7 @@ from deepsift.transforms.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.policy import Cue
 from deepsift.transforms.record import Branch, Signal
 
-_CUES = {"face": Cue({"face_probe": 0.66, "face_weighting": 0.17, "face_gru": 0.17})}
+_CUES = {"face": Cue({"face_probe": 0.5, "face_weighting": 0.35, "face_gru": 0.15})}
 _PRETRAINED = {"face_regions": DINO_SMALL}
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
@@ -107,7 +107,7 @@ def _train_probe(course: Course, pairs: PairMaker) -> Weights:
     )
     width = features.shape[2]
     probe = to_network(base) if base else FaceProbe(width)
-    fit_discriminant(probe.logit, features, fine_tuning=base is not None)
+    fit_discriminant(probe.logit, features, keep=0.5 if base else 0)
     return to_weights(probe, {"features": width}, {"features": torch.zeros(1, width)}, ["logit"])
 
 
@@ -133,9 +133,18 @@ def _train_in_stages(course: Course, pairs: PairMaker, encoder: ImageEncoder, sc
         course.seed,
         workspace.path("face_encoder", inputs),
     )
-    scorer.logit.load_state_dict(detector.verdict[1].state_dict())
-    scorer.logit.requires_grad_(False)  # it has seen far more crops than the tracks hold
     inputs += [recipe.settling, recipe.track_pairs]
+    crop_features = workspace.remember(
+        "crop_features",
+        [inputs, recipe.read_out_pairs],
+        lambda: pair_features(
+            functools.partial(encode_crops, encoder), pairs, recipe.read_out_pairs, course.rng("read-out")
+        ),
+    )
+    # Cross-entropy ranks the subtle forgeries better, and the discriminant lifts plain ones clear of poor video.
+    scorer.logit.load_state_dict(detector.verdict[1].state_dict())
+    fit_discriminant(scorer.logit, crop_features, keep=0.5)
+    scorer.logit.requires_grad_(False)  # it has seen far more faces than the tracks hold
     features = workspace.remember(
         "track_features", inputs, lambda: track_features(encoder, pairs, recipe.track_pairs, course.rng("tracks"))
     )

@@ -35,6 +35,8 @@ from deepsift.transforms.record import Branch, Signal
 
 # Closure and affect add nothing to synchrony on the clips measured, so they are reported but not weighed.
 _TIMING = {"lip_sync": 1.0, "lip_modality": 0.0, "lip_closure": 0.0}
+# Alone, the look suspects poor genuine video and flicker suspects sharp genuine video. Forgeries have both.
+_LOOK = {"lip_look": 0.5, "lip_flicker": 0.5}
 _EMBEDDER_WIDTH = 32
 
 
@@ -44,7 +46,7 @@ def train_lips(course: Course, face_encoder: Weights) -> Trained:
     timing = _train_timing(course, talks)
     look, settings = _train_look(course, talks, pairs, face_encoder)
     emotion = {"lip_emotion": 0.0} if timing["face_embedder"].network["arguments"]["emotion"] else {}
-    cues = {"look": Cue({"lip_look": 1.0}), "timing": Cue(_TIMING | emotion)}
+    cues = {"look": Cue(_LOOK), "timing": Cue(_TIMING | emotion)}
     return Trained(timing | look, cues, _trials(course, pairs), PRETRAINED, {"lips": settings})
 
 

@@ -34,7 +34,7 @@ from deepsift.transforms.speech.branch import encode, score_window
 from deepsift.transforms.speech.spectrogram import SHAPE
 from deepsift.transforms.speech.windows import SpeechWindow
 
-# The CNN adds nothing to the probes on the clips measured, so it is reported but not weighed.
+# Beside the probes the CNN loses as much as it gains, so it is reported but not weighed.
 _CUES = {
     "neural": Cue({"speech_neural": 1.0, "speech_cnn": 0.0}),
     "vocoder": Cue({"speech_vocoder": 1.0}, discount=1.0),

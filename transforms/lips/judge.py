@@ -1,4 +1,4 @@
-"""The four lip detectors, on one utterance and the face that speaks it."""
+"""The lip detectors, on one utterance and the face that speaks it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.lips.affect import affect_logits
 from deepsift.transforms.lips.closure import Closure, closures
+from deepsift.transforms.lips.flicker import GreyFace, flicker_logit
 from deepsift.transforms.lips.look import look_logits, onset_crops
 from deepsift.transforms.lips.motion import Motion
 from deepsift.transforms.lips.mouth import measure_face, mouth_crop
@@ -24,10 +25,11 @@ class MouthView(NamedTuple):
     seconds: float
     measures: Array
     crop: Image
+    grey: GreyFace
 
     @classmethod
     def of(cls, seconds: float, image: Image, landmarks: Array) -> "MouthView":
-        return cls(seconds, measure_face(image, landmarks), mouth_crop(image, landmarks))
+        return cls(seconds, measure_face(image, landmarks), mouth_crop(image, landmarks), GreyFace.of(image, landmarks))
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def find_speaker(utterance: Utterance, faces: Iterable[Footage]) -> tuple[int, M
     matches = [
         (index, match)
         for index, face in enumerate(faces)
-        if is_talking(utterance, face.motion) and (match := best_match(utterance, face.motion))
+        if (match := best_match(utterance, face.motion)) and is_talking(utterance, face.motion, match)
     ]
     return max(matches, key=lambda found: found[1], default=None)
 
@@ -69,6 +71,11 @@ def judge(utterance: Utterance, face: Footage, match: Match, models: Backend, se
         logits |= look_logits(crops, settings, models)
     else:
         abstentions["lip_look"] = "no_chosen_phoneme"
+    start, end = np.searchsorted(face.seconds, utterance.seconds[[0, -1]] + offset)
+    if (flicker := flicker_logit(face.seconds[start:end], [view.grey for view in face.views[start:end]])) is not None:
+        logits["lip_flicker"] = flicker
+    else:
+        abstentions["lip_flicker"] = "low_frame_rate"
     found = closures(utterance, face.motion, offset) if utterance.is_english else []
     if found:
         logits["lip_closure"] = float(np.mean([closure.logit for closure in found]))

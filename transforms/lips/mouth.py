@@ -14,7 +14,7 @@ FACE_MEASURES = 10
 
 _SHARE_OF_FACE = 0.75  # a tight crop loses the untouched skin that a forged mouth fails to match
 _MIN_FACE_PIXELS = 64
-_MAX_TURN = 0.45  # of the nose, from the middle of the face towards a cheek's edge at 0.5
+_MAX_TURN = 0.75  # of the nose from the middle of the face: at 0.5, a three-quarter view, it meets the cheek's edge
 
 
 def why_unusable(landmarks: Array) -> str | None:

@@ -13,7 +13,7 @@ from deepsift.transforms.lips.voice import Utterance
 MAX_OFFSET_SECONDS = 0.28
 
 _MIN_STEPS = 40  # 0.8 s of speech with the face in view
-_MIN_MOVEMENT = 0.003  # of the opening, as a share of the face
+_MIN_MOVEMENT, _MIN_FITTING_MOVEMENT = 0.003, 0.001  # of the opening, as a share of the face
 _EVEN_CORRELATION, _LOGITS_PER_CORRELATION = 0.33, 10
 
 
@@ -26,14 +26,18 @@ class Match(NamedTuple):
         return _LOGITS_PER_CORRELATION * (_EVEN_CORRELATION - self.correlation)
 
 
-def is_talking(utterance: Utterance, motion: Motion) -> bool:
-    """Whether the mouth moves in most of the speech. A smile or a gasp is not enough."""
+def is_talking(utterance: Utterance, motion: Motion, match: Match) -> bool:
+    """Whether the mouth moves in most of the speech. A smile or a gasp is not enough.
+
+    Some people move their lips no more than a listener does. They count only if that fits the sound.
+    """
     _, steps = motion.steps_at(utterance.seconds)
     if len(steps) < _MIN_STEPS:
         return False
     opening = motion.changes[steps, OPENING]
     seconds = np.array_split(opening, max(1, round(len(steps) * STEP_SECONDS)))
-    return bool(np.median([part.std() for part in seconds]) >= _MIN_MOVEMENT)
+    needed = _MIN_MOVEMENT if match.correlation < _EVEN_CORRELATION else _MIN_FITTING_MOVEMENT
+    return bool(np.median([part.std() for part in seconds]) >= needed)
 
 
 def best_match(utterance: Utterance, motion: Motion) -> Match | None:

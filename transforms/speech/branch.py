@@ -8,7 +8,7 @@ from deepsift.transforms.speech.windows import MIN_SECONDS, SpeechWindow
 
 _BLIP_SECONDS = 0.3
 # Snatches of an instrument can pass the voice detector, so the encoder must hear speech too.
-_SPEECH_FROM, _SNATCH_FROM, _SNATCH_SECONDS = 0.2, 0.5, 2.0
+_SPEECH_FROM, _SNATCH_FROM, _SNATCH_SECONDS = 0.05, 0.5, 1.0
 
 
 class SpeechBranch:
