@@ -67,7 +67,7 @@ if __name__ == "__main__":
     for name in sys.argv[2:]:
         with tempfile.TemporaryDirectory() as scratch:
             scanned = [
-                (example, score_file(treated(example.path, TREATMENTS[name], Path(scratch, "clip.mkv"))))
+                (example, score_file(treated(example.path, TREATMENTS[name], Path(scratch, "clip.nut"))))
                 for example in examples
             ]
         for part in slices(scanned):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deepsift.transforms.record import Branch
+from deepsift.transforms.sources.listing import spellings
 
 _IS_FAKE = {"real": False, "genuine": False, "bonafide": False, "fake": True, "forged": True, "spoof": True}
 _DELIMITERS = ",;\t|"
@@ -126,12 +127,12 @@ def _read_asvspoof(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
 
 
 def _locate(folder: Path, path: str) -> Path:
-    as_written = folder / path
-    return (as_written if as_written.exists() else folder / path.replace("\\", "/")).resolve()
+    candidates = [folder / spelling for spelling in spellings(path)]
+    return next(filter(Path.exists, candidates), candidates[0]).resolve()
 
 
 def _is_fake(label: str, place: str) -> bool:
     if label.lower() not in _IS_FAKE:
         # Corpora disagree on whether 1 and true mean real or fake.
-        raise LabelsError(f"{place}: the label is '{label}'; write 'real' or 'fake'")
+        raise LabelsError(f"{place}: the label is {label!r}; write 'real' or 'fake'")
     return _IS_FAKE[label.lower()]

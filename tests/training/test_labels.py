@@ -81,3 +81,9 @@ def test_a_split_keeps_groups_whole(folder):
     learn_from, held_out = split([Example(folder / str(n), False, f"g{n % 400}") for n in range(2000)], 0.25, seed=1)
     assert not {e.group for e in learn_from} & {e.group for e in held_out}
     assert len(held_out) == pytest.approx(500, abs=100)
+
+
+def test_accents_match_however_they_are_composed(tmp_path):
+    (tmp_path / "caf\u00e9.mp4").touch()
+    (tmp_path / "labels.csv").write_text("path,label\ncafe\u0301.mp4,real\n", encoding="utf-8")
+    assert [example.path.name for example in read_labels([tmp_path / "labels.csv"])] == ["caf\u00e9.mp4"]

@@ -4,6 +4,7 @@ import errno
 import fnmatch
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -61,6 +62,14 @@ def list_uploads(resolved: str, output: str | None = None) -> Iterator[Found]:
             yield from _walk(match, info, output, frozenset())
 
 
+def spellings(path: str) -> list[str]:
+    """A path as written, then as Windows's backslashes and macOS's separate accents may have meant it."""
+    slashed = path.replace("\\", "/")
+    return list(
+        dict.fromkeys([path, slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)])
+    )
+
+
 def _read_list(uri: str) -> list[str]:
     """One entry a line. A relative one starts from the list's folder, or else from the current one."""
     try:
@@ -80,8 +89,7 @@ def _listed_uri(folder: str, line: str) -> str:
         return storage.absolute(entry)
     if folder.startswith(storage.GCS):
         return entry if entry.startswith("/") else f"{folder}/{entry}"
-    spellings = dict.fromkeys([line, entry, entry.replace("\\", "/")])
-    candidates = [os.path.join(start, spelling) for start in (folder, os.getcwd()) for spelling in spellings]
+    candidates = [os.path.join(start, name) for start in (folder, os.getcwd()) for name in [line, *spellings(entry)]]
     return storage.absolute(next(filter(os.path.lexists, candidates), os.path.join(folder, entry)))
 
 
