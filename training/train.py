@@ -19,7 +19,7 @@ from deepsift.transforms.record import Branch, Span
 
 _FALSE_ALARM_RATE = 0.01
 _SLOPE = 2.0  # puts the median genuine upload near a score of 0.005
-_OUT_OF_REACH = 30.0  # no logit is larger
+_OUT_OF_REACH = 100.0  # standard deviations; the scores are then tiny, but still in order
 
 
 def train_bundle(course: Course, branches: Sequence[Branch]) -> tuple[Bundle, list[str]]:

@@ -5,11 +5,11 @@ import math
 from deepsift.serving.errors import ModelError
 from deepsift.transforms.record import Signal
 
-_MAX_LOGIT = 30.0  # beyond it, a score would round to exactly 1 and lose its logit
+_MIN_LOGIT, _MAX_LOGIT = -700.0, 30.0  # beyond them, a score would round to exactly 0 or 1 and lose its logit
 
 
 def sigmoid(logit: float) -> float:
-    return 1 / (1 + math.exp(-max(-_MAX_LOGIT, min(_MAX_LOGIT, logit))))
+    return 1 / (1 + math.exp(-max(_MIN_LOGIT, min(_MAX_LOGIT, logit))))
 
 
 def logit_of(score: float) -> float:

@@ -29,6 +29,7 @@ from deepsift.transforms.speech.spectrogram import decibels
 
 _CROPS = 3
 _SHOWN_PIXELS = 160
+_HOT_LOGIT = 10.0
 
 
 @dataclass(frozen=True)
@@ -151,8 +152,10 @@ def _spectrogram(media: Media, span: Span) -> Picture:
 
 
 def _overlay(crop: Image, logits: Array) -> Image:
-    """On one scale for all crops, so that a face with nothing suspect stays cold."""
-    heat = cv2.resize(np.tanh(logits / 10), crop.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)[..., None]
+    """Never scaled up, so that a face with nothing suspect stays cold."""
+    heat = cv2.resize(logits / max(_HOT_LOGIT, logits.max()), crop.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(
+        0, 1
+    )[..., None]
     return np.asarray(crop.mean(axis=2, keepdims=True) * (1 - 0.75 * heat) + 0.75 * heat * [255, 60, 0], np.uint8)
 
 

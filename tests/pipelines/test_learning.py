@@ -83,3 +83,4 @@ def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path
         signal.name for signal in record.signals
     }
     assert record.verdict == "not_flagged"  # one held-out upload is too few to trust any threshold
+    assert record.face_score != record.speech_score  # but the scores still rank
