@@ -10,11 +10,12 @@ from deepsift.transforms.media.values import SAMPLE_RATE, Sound
 
 _CHUNK_SECONDS = 4.0
 _MAX_DRIFT_SECONDS = 0.1
+_MAX_CREEP = 0.05
 _OPPOSED_CORRELATION = -0.5
 
 
 def sounds(frames: Iterable[tuple[float, av.AudioFrame]]) -> Iterator[Sound]:
-    """Chunks of a few seconds. Each follows on from the last, except after a gap in the stream."""
+    """Chunks of a few seconds. Each follows on from the last, except where the stream's times say otherwise."""
     run = None
     for seconds, frame in frames:
         if run and not run.continues_with(seconds, frame):
@@ -48,14 +49,20 @@ class _Run:
         self._channels = first.layout.nb_channels
         self._resampler = av.AudioResampler("flt", rate=SAMPLE_RATE, threads=1)
         self._waiting: list[Array] = []
-        self._start_seconds = self._end_seconds = seconds
+        self._first_seconds = self._start_seconds = self._end_seconds = seconds
 
     @property
     def waiting_seconds(self) -> float:
         return self._end_seconds - self._start_seconds
 
     def continues_with(self, seconds: float, frame: av.AudioFrame) -> bool:
-        return _format_of(frame) == self._format and seconds - self._end_seconds < _MAX_DRIFT_SECONDS
+        """Not after a gap, nor once the samples have crept ahead of their times, which would part them from the lips.
+
+        Times that fall behind faster than creeping are broken, and the samples are believed instead.
+        """
+        ahead = self._end_seconds - seconds
+        has_crept = _MAX_DRIFT_SECONDS < ahead < _MAX_CREEP * (self._end_seconds - self._first_seconds)
+        return _format_of(frame) == self._format and -ahead < _MAX_DRIFT_SECONDS and not has_crept
 
     def add(self, frame: av.AudioFrame | None) -> None:
         if frame is not None:

@@ -9,6 +9,7 @@ import pytest
 from scipy import signal
 
 from deepsift.transforms.media.decoder import Decoder
+from deepsift.transforms.media.sounds import sounds as chunked
 from deepsift.transforms.signals import logit_of
 from tests import media
 
@@ -275,3 +276,18 @@ def test_a_track_without_a_decoder(unknown, status, tmp_path, scan):
     record = scan(path)
     assert record.status == status and record.face_score is not None
     assert (record.speech_score is not None) == (unknown == 1)
+
+
+@pytest.mark.parametrize(("stamped_seconds", "wanted_seconds"), [(0.099, 59.4), (0.0, 60)], ids=["creeping", "stuck"])
+def test_sound_keeps_to_its_times_unless_they_are_broken(stamped_seconds, wanted_seconds):
+    """Joined clips overlap a little at each cut. Uncorrected, that adds up until the lips are out of step."""
+
+    def tenths():
+        for number in range(600):
+            frame = av.AudioFrame.from_ndarray(media.tone(0.1)[None], "flt", "mono")
+            frame.sample_rate = media.RATE
+            yield number * stamped_seconds, frame
+
+    heard = list(chunked(tenths()))
+    assert heard[-1].end_seconds == pytest.approx(wanted_seconds, abs=0.11)
+    assert sum(len(sound.samples) for sound in heard) == 60 * media.RATE
