@@ -49,6 +49,14 @@ def unacknowledged(path):
         return []
 
 
+def send_again(path):
+    """Redeliver what was never acknowledged. The emulator often hands a redelivery to the killed subscriber."""
+    from google.cloud import pubsub_v1
+
+    pubsub_v1.SubscriberClient().seek({"subscription": path, "time": {"seconds": 1}})
+    time.sleep(0.3)
+
+
 def test_the_whole_chain(gcs, bucket, subscription, triton, talking_clip, scan):
     (path, publish), output = subscription, f"gs://{bucket}/results"
     clip = upload(gcs, bucket, "in/talking #1 [a].mp4", talking_clip.read_bytes())
@@ -95,7 +103,9 @@ def test_a_kill_before_the_commit_loses_nothing(gcs, bucket, subscription):
         os.killpg(watcher.pid, signal.SIGKILL)
     assert rows_in(output) == []
     with running("watch", "--subscription", path, "--output", output, "--commit-seconds", 1):
-        assert [row["uri"] for row in wait_until(lambda: rows_in(output))] == [f"gs://{bucket}/a.mp4"]
+        assert [row["uri"] for row in wait_until(lambda: rows_in(output) or send_again(path), 180)] == [
+            f"gs://{bucket}/a.mp4"
+        ]
 
 
 def test_an_outage_defers_and_a_command_finishes(gcs, bucket, subscription, triton):
