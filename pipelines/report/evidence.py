@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from deepsift.serving.bundle import Bundle
-from deepsift.serving.networks.catalogue import to_network
+from deepsift.serving.networks.catalogue import to_main_network
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.errors import UploadError
 from deepsift.transforms.faces.boxes import bounds, overlap
@@ -25,7 +25,7 @@ from deepsift.transforms.policy import Policy
 from deepsift.transforms.record import Branch, Record, Span
 from deepsift.transforms.scanner import model_versions
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.speech.spectrogram import decibels
+from deepsift.transforms.speech.spectrogram import RANGE_DB, decibels
 
 _CROPS = 3
 _SHOWN_PIXELS = 160
@@ -93,11 +93,10 @@ class Illustrator:
 
     @cached_property
     def _networks(self) -> dict[str, Any]:
-        loaded = {
-            name: to_network(self._bundle.weights[name])
+        return {
+            name: to_main_network(self._bundle.weights[name]).requires_grad_(False)
             for name in ("face_encoder", "face_track", "mouth_encoder", "lip_sub_models")
         }
-        return {name: getattr(network, "main", network).requires_grad_(False) for name, network in loaded.items()}
 
     def _grad_cam(self, branch: str, crop: Image) -> Array:
         """How much each place adds to the crop's logit (Selvaraju et al., 2017), where it adds."""
@@ -142,7 +141,7 @@ def _spectrogram(media: Media, span: Span) -> Picture:
         parts.append(sound.samples[start:end])
         if sound.end_seconds >= span.end_seconds:
             break
-    grey = (255 * (decibels(np.concatenate(parts))[::-1] / 80 + 1)).astype(np.uint8)
+    grey = (255 * (decibels(np.concatenate(parts))[::-1] / RANGE_DB + 1)).astype(np.uint8)
     image = cv2.resize(
         cv2.applyColorMap(grey, cv2.COLORMAP_MAGMA)[..., ::-1],
         (3 * _SHOWN_PIXELS, _SHOWN_PIXELS),

@@ -45,3 +45,9 @@ def to_weights(
 def to_network(weights: Weights) -> Any:
     """The torch network, for fine-tuning or for gradients."""
     return restore_weights(_NETWORKS[weights.network["class"]](**weights.network["arguments"]), weights.onnx)
+
+
+def to_main_network(weights: Weights) -> Any:
+    """As `to_network`, but without the boosting copy of a network that has one."""
+    network = to_network(weights)
+    return getattr(network, "main", network)

@@ -10,6 +10,7 @@ from deepsift.training.faces.corpus import FaceCorpus
 from deepsift.training.faces.degrade import as_filmed, as_uploaded
 from deepsift.training.faces.faces import Face
 from deepsift.training.faces.forgeries import Forger, pick
+from deepsift.training.labels import Example
 from deepsift.training.loop import Random
 from deepsift.transforms.arrays import Array
 
@@ -30,6 +31,10 @@ class PairMaker:
     labelled_fakes: FaceCorpus
     forger: Forger
     kinds: Mapping[str, float]
+
+    @property
+    def examples(self) -> list[Example]:
+        return [*self.genuine.examples, *self.labelled_fakes.examples]
 
     def make(self, length: int, rng: Random) -> Pair:
         index = self.genuine.draw_index(rng)

@@ -11,7 +11,7 @@ from torch import nn
 
 from deepsift.serving.backend import Backend, InProcessBackend
 from deepsift.serving.bundle import Bundle, Weights
-from deepsift.serving.networks.catalogue import to_network, to_weights
+from deepsift.serving.networks.catalogue import to_main_network, to_network, to_weights
 from deepsift.serving.networks.faces import BoostedTrackScorer, FaceProbe, TrackScorer
 from deepsift.serving.networks.images import BoostedEncoder, ImageEncoder
 from deepsift.serving.pretrained import DINO_SMALL
@@ -45,9 +45,7 @@ def train_faces(course: Course) -> Trained:
     encoder_arguments: dict[str, Any] = {"backbone": recipe.backbone, "input_pixels": recipe.input_pixels}
     base_encoder, base_scorer = course.base_weights("face_encoder"), course.base_weights("face_track")
     if base_encoder and base_scorer:
-        encoder, scorer = (
-            getattr(network, "main", network) for network in map(to_network, (base_encoder, base_scorer))
-        )
+        encoder, scorer = to_main_network(base_encoder), to_main_network(base_scorer)
         encoder_arguments, scorer_arguments = base_encoder.network["arguments"], base_scorer.network["arguments"]
     else:
         encoder = ImageEncoder(**encoder_arguments, pretrained=course.recipe.pretrained)
@@ -100,7 +98,7 @@ def _train_probe(course: Course, pairs: PairMaker) -> Weights:
     count, base = course.recipe.faces.probe_pairs, course.base_weights("face_probe")
     features = course.workspace.remember(
         "face_regions",
-        [course.inputs([*pairs.genuine.examples, *pairs.labelled_fakes.examples]), count],
+        [course.inputs(pairs.examples), count],
         lambda: pair_features(
             lambda crops: _describer().run("face_regions", crops=crops)["features"], pairs, count, course.rng("probe")
         ),
@@ -115,7 +113,7 @@ def _train_in_stages(course: Course, pairs: PairMaker, encoder: ImageEncoder, sc
     """The encoder on single crops, then the scorer on cached features: what a CPU can afford."""
     recipe, workspace = course.recipe.faces, course.workspace
     inputs = [
-        course.inputs([*pairs.genuine.examples, *pairs.labelled_fakes.examples], "face_encoder"),
+        course.inputs(pairs.examples, "face_encoder"),
         recipe.backbone,
         recipe.input_pixels,
         recipe.encoder,

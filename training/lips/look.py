@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
 from deepsift.serving.networks.images import ImageEncoder
 from deepsift.serving.networks.lips import PhonemeSubModels
+from deepsift.training.faces.tracks import encode_crops
 from deepsift.training.lips.onsets import Onset
-from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
+from deepsift.training.loop import Random, Schedule, fit, tensor
 
 _ONSETS_PER_STEP = 64
 _OWN_PENALTY = 5.0  # a viseme has few examples, so its sub-model stays near the shared one
@@ -19,12 +19,10 @@ _OWN_PENALTY = 5.0  # a viseme has few examples, so its sub-model stays near the
 
 def encode_onsets(encoder: ImageEncoder, onsets: Iterable[Onset], total: int) -> list[Onset]:
     """The onsets, with features in place of their crops."""
-    encoder.eval()
-    with torch.no_grad(), fast_precision():
-        return [
-            onset._replace(crops=encoder(tensor(onset.crops)).half().cpu().numpy())
-            for onset in tqdm(onsets, "mouth onsets", total, mininterval=2)
-        ]
+    return [
+        onset._replace(crops=encode_crops(encoder, onset.crops))
+        for onset in tqdm(onsets, "mouth onsets", total, mininterval=2)
+    ]
 
 
 def train_sub_models(

@@ -10,7 +10,7 @@ import torch
 from deepsift.serving.backend import Backend
 from deepsift.serving.bundle import Weights
 from deepsift.serving.networks.affect import Embedder
-from deepsift.serving.networks.catalogue import to_network, to_weights
+from deepsift.serving.networks.catalogue import to_main_network, to_network, to_weights
 from deepsift.serving.networks.images import ImageEncoder
 from deepsift.serving.networks.lips import PhonemeSubModels
 from deepsift.training.course import Course, Trained, Trial
@@ -101,12 +101,11 @@ def _train_look(
         encoder = ImageEncoder(backbone, MOUTH_PIXELS, pretrained=course.recipe.pretrained)
     else:
         start = start or face_encoder
-        backbone, network = start.network["arguments"]["backbone"], to_network(start)
-        encoder = getattr(network, "main", network)
+        backbone, encoder = start.network["arguments"]["backbone"], to_main_network(start)
         encoder.input_pixels = MOUTH_PIXELS
     prepare_for_tuning(encoder.backbone, recipe.frozen_stages)
     inputs: list[object] = [
-        course.inputs([*pairs.genuine.examples, *pairs.labelled_fakes.examples]),
+        course.inputs(pairs.examples),
         start and hashlib.sha256(start.onnx).hexdigest(),
         backbone,
         recipe.encoder,

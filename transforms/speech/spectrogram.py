@@ -8,7 +8,7 @@ from deepsift.transforms.arrays import Array, Samples
 SHAPE = (50, 34)  # frequency × time
 
 _FFT_SAMPLES = 400
-_RANGE_DB = 80.0
+RANGE_DB = 80.0
 
 
 def decibels(samples: Samples) -> Array:
@@ -18,11 +18,11 @@ def decibels(samples: Samples) -> Array:
     from torchaudio import transforms
 
     power = transforms.Spectrogram(n_fft=_FFT_SAMPLES, hop_length=160)(torch.from_numpy(samples))
-    levels = transforms.AmplitudeToDB(top_db=_RANGE_DB)(power).numpy()
+    levels = transforms.AmplitudeToDB(top_db=RANGE_DB)(power).numpy()
     return np.asarray(levels - levels.max())
 
 
 def spectrogram_image(samples: Samples) -> Array:
     """Grey values from 0 to 1."""
     levels = cv2.resize(decibels(samples), SHAPE[::-1], interpolation=cv2.INTER_AREA)
-    return np.asarray(levels / _RANGE_DB + 1).clip(0, 1)
+    return np.asarray(levels / RANGE_DB + 1).clip(0, 1)
