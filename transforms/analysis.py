@@ -1,14 +1,12 @@
 """Feeding one decode of an upload to the three branches."""
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Image
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.faces.boxes import bounds
 from deepsift.transforms.faces.branch import NEIGHBOURS, SECONDS_PER_CROP, FaceBranch
@@ -18,7 +16,8 @@ from deepsift.transforms.faces.tracks import Track, Tracker
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.lips.branch import LipBranch
 from deepsift.transforms.media.decoder import Media
-from deepsift.transforms.media.values import Frame, Measurements, Region
+from deepsift.transforms.media.lazy_image import LazyImage, Picture
+from deepsift.transforms.media.values import Frame, Measurements
 from deepsift.transforms.record import Abstention, Box, Branch, FaceTrack, Segment, Span
 from deepsift.transforms.speech.branch import SpeechBranch
 from deepsift.transforms.speech.windows import speech_windows
@@ -101,22 +100,20 @@ class _VideoPass:
     def run(self) -> None:
         sampler = FrameSampler(self._media.header.claimed_frame_rate)
         for frame in self._times.while_producing("decode", self._media.frames()):
-            pixels: Callable[[Region], Image] = self._pixels
+            picture = self._picture(frame)
             if self.faces.wants_next_frame:
-                self.faces.see_next_frame(self._pixels())
+                self.faces.see_next_frame(picture)
             if sampler.takes(frame.seconds):
-                image = self._pixels()
-                self._search(frame, image)
-                pixels = functools.partial(_part_of, image)
+                self._search(frame, picture)
             with self._times.of("lips"):
-                self._lips.watch(frame, pixels)
+                self._lips.watch(frame.seconds, picture)
         self._end(self._tracker.finish())
         with self._times.of("lips"):
             self._lips.finish()
 
-    def _search(self, frame: Frame, image: Image) -> None:
+    def _search(self, frame: Frame, picture: Picture) -> None:
         with self._times.of("find_faces"):
-            found = locate_faces(image, most=self._limits.faces + 1)
+            found = locate_faces(picture, most=self._limits.faces + 1)
         if len(found) > self._limits.faces:
             message = f"more than {self._limits.faces} faces in a frame; only the largest were judged"
             self.problem = UploadError(ErrorCode.FACE_LIMIT, message)
@@ -128,22 +125,17 @@ class _VideoPass:
         seen = dict(zip(tracks, found, strict=True))
         with self._times.of("faces"):
             earlier = range(NEIGHBOURS, 0, -1) if self.faces.augment and seen else ()
-            self.faces.see(seen, frame.seconds, [*(self._pixels(None, back) for back in earlier), image])
-        self._lips.take_faces(seen)
+            self.faces.see(seen, frame.seconds, [*(self._media.pixels(None, back) for back in earlier), picture])
+        self._lips.take_faces(frame.seconds, seen)
 
     def _end(self, tracks: list[Track]) -> None:
         with self._times.of("faces"):
             for track in tracks:
                 self.faces.end(track)
 
-    def _pixels(self, region: Region | None = None, frames_back: int = 0) -> Image:
-        with self._times.of("convert"):
-            return self._media.pixels(region, frames_back)
-
-
-def _part_of(image: Image, region: Region) -> Image:
-    left, top, right, bottom = region
-    return image[top:bottom, left:right]
+    def _picture(self, frame: Frame) -> LazyImage:
+        timed = self._times.of("convert")
+        return LazyImage((frame.height, frame.width), timed(self._media.pixels), timed(self._media.shrunk))
 
 
 def _stream_lengths(measured: Measurements) -> list[float]:

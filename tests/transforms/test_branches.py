@@ -128,6 +128,12 @@ class TestLips:
         assert record.faces[track].box.x > media.SIDE
         assert signal(record, "lip_sync") == pytest.approx(signal(own, "lip_sync"), abs=0.1)
 
+    def test_chatter_in_a_crowd_is_not_blamed_for_the_voice_of_a_smaller_face(self, frames, scan, tmp_path):
+        chatter = [cv2.resize(frame[20:-20, 20:-20], (media.SIDE, media.SIDE)) for frame in frames[42:] + frames[:42]]
+        crowd = [np.hstack([other] * 3 + [speaker]) for other, speaker in zip(chatter[:75], frames, strict=False)]
+        record = scan(media.write(tmp_path / "a.mp4", crowd, self.sound[:48_000]))
+        assert len(record.faces) == 4 and reasons(record)["lip"] == "no_visible_speaker"
+
     def test_a_mouth_that_is_redrawn_in_each_frame_flickers(self, own, frames, scan, tmp_path):
         rng, redrawn = np.random.default_rng(0), [frame.copy() for frame in frames]
         for frame in redrawn:

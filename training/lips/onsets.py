@@ -14,6 +14,7 @@ from deepsift.training.faces.pairs import PairMaker, uploaded_alike
 from deepsift.training.lips.clips import Talk
 from deepsift.training.loop import Random
 from deepsift.transforms.arrays import Array
+from deepsift.transforms.faces.crops import face_square
 from deepsift.transforms.faces.locate import follow_face
 from deepsift.transforms.lips.look import ONSET_FRAMES, frames_around
 from deepsift.transforms.lips.mouth import OPENING, measure_face, mouth_crop
@@ -104,7 +105,7 @@ def _openings(frames: Sequence[Face]) -> Array | None:
     """Measured afresh, since a forged mouth is no longer where the landmarks were."""
     found = [follow_face(frame.image, frame.landmarks) for frame in frames]
     openings = [
-        measure_face(frame.image, points)[OPENING]
+        measure_face(frame.image, points, face_square(points))[OPENING]
         for frame, points in zip(frames, found, strict=True)
         if points is not None
     ]

@@ -1,5 +1,6 @@
 """Which of Face Mesh's 468 landmarks lie where. Pairs and outlines start on the picture's left."""
 
+LANDMARKS = 468
 OUTER_EYE_CORNERS = [33, 263]
 CHEEK_EDGES = [234, 454]
 MOUTH_CORNERS = [61, 291]

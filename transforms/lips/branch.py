@@ -2,21 +2,20 @@
 
 import collections
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from deepsift.serving.backend import Backend, Tensors
-from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.faces.boxes import bounds
+from deepsift.transforms.arrays import Array
 from deepsift.transforms.faces.locate import follow_face
 from deepsift.transforms.faces.tracks import Track
 from deepsift.transforms.lips.judge import Footage, Judgement, MouthView, find_speaker, judge
 from deepsift.transforms.lips.mouth import why_unusable
 from deepsift.transforms.lips.synchrony import MAX_OFFSET_SECONDS
 from deepsift.transforms.lips.voice import Utterance, utterance_of
-from deepsift.transforms.media.values import Frame, Region
+from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.record import Abstention, Branch, Segment, Span
 from deepsift.transforms.signals import sigmoid
 from deepsift.transforms.speech.windows import SpeechWindow
@@ -24,7 +23,6 @@ from deepsift.transforms.speech.windows import SpeechWindow
 _FOLLOWED_FACES = 3
 _MARGIN_SECONDS = MAX_OFFSET_SECONDS + 0.1
 _MIN_FRAME_SECONDS = 0.031  # about 30 frames a second are enough
-_REACH = 0.5  # of a face's size, on each side of it
 _NO_SPEAKER = "no_visible_speaker"
 
 
@@ -38,37 +36,33 @@ class LipBranch:
         self._views: dict[Track, list[MouthView]] = collections.defaultdict(list)
         self._judged: list[tuple[Track, float, float, Judgement]] = []
         self._obstacles: collections.Counter[str] = collections.Counter()
-        self._last_seconds = -1.0
+        self._last_seconds = self._crowded_at = -1.0
 
     def hear(self, window: SpeechWindow, encoded: Tensors) -> None:
         self._ahead.append(utterance_of(window, encoded, self._models))
 
-    def take_faces(self, largest_first: Mapping[Track, Array]) -> None:
+    def take_faces(self, seconds: float, largest_first: Mapping[Track, Array]) -> None:
         obstacles = {track: why_unusable(landmarks) for track, landmarks in largest_first.items()}
         usable = [(track, largest_first[track]) for track, obstacle in obstacles.items() if not obstacle]
         self._followed = dict(usable[:_FOLLOWED_FACES])
+        if len(usable) > _FOLLOWED_FACES:
+            self._crowded_at = seconds
         if obstacles:
             self._obstacles[_NO_SPEAKER if usable else next(iter(obstacles.values())) or _NO_SPEAKER] += 1
 
-    def watch(self, frame: Frame, pixels: Callable[[Region], Image]) -> None:
-        while self._ahead and frame.seconds > self._ahead[0].seconds[-1] + _MARGIN_SECONDS:
+    def watch(self, seconds: float, picture: Picture) -> None:
+        while self._ahead and seconds > self._ahead[0].seconds[-1] + _MARGIN_SECONDS:
             self._judge_next()
-        if (
-            not self._followed
-            or frame.seconds - self._last_seconds < _MIN_FRAME_SECONDS
-            or not self._is_spoken(frame.seconds)
-        ):
+        if not self._followed or seconds - self._last_seconds < _MIN_FRAME_SECONDS or not self._is_spoken(seconds):
             return
-        self._last_seconds = frame.seconds
-        region = _region_around(list(self._followed.values()), frame)
-        image, corner = pixels(region), np.array(region[:2], np.float32)
+        self._last_seconds = seconds
         for track, earlier in list(self._followed.items()):
-            landmarks = follow_face(image, earlier - corner)
+            landmarks = follow_face(picture, earlier)
             if landmarks is None:
                 del self._followed[track]
             else:
-                self._followed[track] = landmarks + corner
-                self._views[track].append(MouthView.of(frame.seconds, image, landmarks))
+                self._followed[track] = landmarks
+                self._views[track].append(MouthView.of(seconds, picture, landmarks))
 
     def finish(self) -> None:
         while self._ahead:
@@ -108,7 +102,9 @@ class LipBranch:
     def _judge_next(self) -> None:
         utterance = self._ahead.popleft()
         tracks, faces = list(self._views), [Footage(views) for views in self._views.values()]
-        if speaker := find_speaker(utterance, faces):
+        speaker = find_speaker(utterance, faces)
+        # In a crowd, a voice that fits none of the followed faces may well belong to another.
+        if speaker and (speaker[1].fits or self._crowded_at < utterance.seconds[0]):
             index, match = speaker
             found = judge(utterance, faces[index], match, self._models, self._settings)
             self._judged.append((tracks[index], float(utterance.seconds[0]), float(utterance.seconds[-1]), found))
@@ -117,13 +113,3 @@ class LipBranch:
             self._views[track] = [view for view in self._views[track] if view.seconds >= needed_from]
             if not self._views[track]:
                 del self._views[track]
-
-
-def _region_around(faces: list[Array], frame: Frame) -> Region:
-    """Never empty, even if the frame has shrunk since the faces were seen."""
-    boxes = np.array([bounds(landmarks) for landmarks in faces])
-    reach = _REACH * (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
-    size = np.array([frame.width, frame.height])
-    start = (boxes[:, :2] - reach).min(axis=0).clip(0, size - 1).astype(int)
-    end = (boxes[:, 2:] + reach).max(axis=0).clip(start + 1, size).astype(int)
-    return int(start[0]), int(start[1]), int(end[0]), int(end[1])

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.arrays import Array
 from deepsift.transforms.faces import topology
-from deepsift.transforms.faces.crops import face_square
+from deepsift.transforms.faces.crops import Square
+from deepsift.transforms.media.lazy_image import Picture
 
 _PIXELS = 96
 _MAX_GAP_SECONDS = 0.055  # under 18 fps, genuine lips outrun the optical flow too
@@ -22,9 +23,8 @@ class GreyFace(NamedTuple):
     landmarks: Array
 
     @classmethod
-    def of(cls, image: Image, landmarks: Array) -> "GreyFace":
-        square = face_square(landmarks)
-        grey = cv2.cvtColor(square.cut(image, _PIXELS), cv2.COLOR_RGB2GRAY)
+    def of(cls, picture: Picture, landmarks: Array, square: Square) -> "GreyFace":
+        grey = cv2.cvtColor(square.cut(picture, _PIXELS), cv2.COLOR_RGB2GRAY)
         return cls(grey, square.points_in_crop(landmarks, _PIXELS))
 
 

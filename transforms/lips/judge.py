@@ -9,6 +9,7 @@ import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.faces.crops import face_square
 from deepsift.transforms.lips.affect import affect_logits
 from deepsift.transforms.lips.closure import Closure, closures
 from deepsift.transforms.lips.flicker import GreyFace, flicker_logit
@@ -17,6 +18,7 @@ from deepsift.transforms.lips.motion import Motion
 from deepsift.transforms.lips.mouth import measure_face, mouth_crop
 from deepsift.transforms.lips.synchrony import Match, best_match, is_talking
 from deepsift.transforms.lips.voice import Utterance
+from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.record import Signal
 from deepsift.transforms.signals import signals_from
 
@@ -28,8 +30,9 @@ class MouthView(NamedTuple):
     grey: GreyFace
 
     @classmethod
-    def of(cls, seconds: float, image: Image, landmarks: Array) -> "MouthView":
-        return cls(seconds, measure_face(image, landmarks), mouth_crop(image, landmarks), GreyFace.of(image, landmarks))
+    def of(cls, seconds: float, picture: Picture, landmarks: Array) -> "MouthView":
+        face = (picture, landmarks, face_square(landmarks))
+        return cls(seconds, measure_face(*face), mouth_crop(*face), GreyFace.of(*face))
 
 
 @dataclass(frozen=True)

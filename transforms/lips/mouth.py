@@ -1,11 +1,14 @@
 """The mouth in one frame: whether it can be judged, its crop, and its measures."""
 
+import math
+
 import cv2
 import numpy as np
 
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.faces import topology
 from deepsift.transforms.faces.crops import Square, face_square
+from deepsift.transforms.media.lazy_image import Picture
 
 MOUTH_PIXELS = 128
 OPENING = 0  # the first of the measures
@@ -17,6 +20,35 @@ _MIN_FACE_PIXELS = 64
 _MAX_TURN = 0.75  # of the nose from the middle of the face: at 0.5, a three-quarter view, it meets the cheek's edge
 
 
+def _mean_of(points: list[int]) -> Array:
+    """The weights that average these landmarks."""
+    return np.bincount(points, minlength=topology.LANDMARKS) / len(points)
+
+
+_ABOVE_MOUTH = _mean_of([topology.UNDER_NOSE, *topology.OUTER_UPPER_LIP])
+_MIDDLE_OF_MOUTH = _mean_of(topology.OUTER_LIPS[::3])
+_LENGTHS = np.array(
+    [
+        _mean_of([start]) - _mean_of([end])
+        for start, end in (topology.MOUTH_CORNERS, topology.CHEEK_EDGES, [topology.HAIRLINE, topology.UNDER_NOSE])
+    ]
+)
+_DROPS = np.array(
+    [
+        _mean_of(lower) - _mean_of(upper)
+        for upper, lower in (
+            (topology.INNER_UPPER_LIP, topology.INNER_LOWER_LIP),
+            (topology.OUTER_UPPER_LIP, topology.OUTER_LOWER_LIP),
+            ([topology.UNDER_NOSE], [topology.CHIN]),
+            ([topology.UNDER_NOSE], topology.OUTER_UPPER_LIP),
+            (topology.BROWS, [topology.NOSE_BRIDGE]),
+            (topology.UPPER_EYELIDS, topology.LOWER_EYELIDS),
+            (topology.MOUTH_CORNERS, topology.INNER_UPPER_LIP),
+        )
+    ]
+)
+
+
 def why_unusable(landmarks: Array) -> str | None:
     if face_square(landmarks).side < _MIN_FACE_PIXELS:
         return "mouth_too_small"
@@ -25,46 +57,22 @@ def why_unusable(landmarks: Array) -> str | None:
     return "face_in_profile" if abs(along - 0.5) > _MAX_TURN else None
 
 
-def mouth_square(landmarks: Array) -> Square:
-    face = face_square(landmarks)
-    return Square(
-        landmarks[[topology.UNDER_NOSE, *topology.OUTER_UPPER_LIP]].mean(axis=0),
-        _SHARE_OF_FACE * face.side,
-        face.radians,
-    )
+def mouth_square(landmarks: Array, face: Square | None = None) -> Square:
+    face = face or face_square(landmarks)
+    return Square(_ABOVE_MOUTH @ landmarks, _SHARE_OF_FACE * face.side, face.radians)
 
 
-def mouth_crop(image: Image, landmarks: Array) -> Image:
-    return mouth_square(landmarks).cut(image, MOUTH_PIXELS)
+def mouth_crop(picture: Picture, landmarks: Array, face: Square | None = None) -> Image:
+    return mouth_square(landmarks, face).cut(picture, MOUTH_PIXELS)
 
 
-def measure_face(image: Image, landmarks: Array) -> Array:
+def measure_face(picture: Picture, landmarks: Array, face: Square) -> Array:
     """Distances between keypoints, as shares of the face's size, and the shade between the lips."""
-    face = face_square(landmarks)
-    down = np.array([-np.sin(face.radians), np.cos(face.radians)])
-
-    def length(ends: list[int]) -> float:
-        return float(np.linalg.norm(landmarks[ends[0]] - landmarks[ends[1]]))
-
-    def drop(upper: list[int], lower: list[int]) -> float:
-        return float((landmarks[lower].mean(axis=0) - landmarks[upper].mean(axis=0)) @ down) / size
-
-    size = (length(topology.CHEEK_EDGES) + length([topology.HAIRLINE, topology.UNDER_NOSE])) / 1.5
-    lips = Square(landmarks[topology.OUTER_LIPS[::3]].mean(axis=0), 0.45 * face.side, face.radians)
-    grey = cv2.cvtColor(lips.cut(image, 32), cv2.COLOR_RGB2GRAY).astype(np.float32)
-    grey /= grey.mean() + 1
-    return np.array(
-        [
-            drop(topology.INNER_UPPER_LIP, topology.INNER_LOWER_LIP),
-            drop(topology.OUTER_UPPER_LIP, topology.OUTER_LOWER_LIP),
-            length(topology.MOUTH_CORNERS) / size,
-            drop([topology.UNDER_NOSE], [topology.CHIN]),
-            drop([topology.UNDER_NOSE], topology.OUTER_UPPER_LIP),
-            -grey[12:20, 11:21].mean(),
-            grey[11:21, 10:22].std(),
-            drop(topology.BROWS, [topology.NOSE_BRIDGE]),
-            drop(topology.UPPER_EYELIDS, topology.LOWER_EYELIDS),
-            drop(topology.MOUTH_CORNERS, topology.INNER_UPPER_LIP),
-        ],
-        np.float32,
-    )
+    mouth_width, face_width, face_height = np.hypot(*(_LENGTHS @ landmarks).T)
+    size = (face_width + face_height) / 1.5
+    drops = _DROPS @ landmarks @ (-math.sin(face.radians), math.cos(face.radians)) / size
+    lips = Square(_MIDDLE_OF_MOUTH @ landmarks, 0.45 * face.side, face.radians)
+    grey = cv2.cvtColor(lips.cut(picture, 32), cv2.COLOR_RGB2GRAY)
+    level = cv2.mean(grey)[0] + 1
+    shade, contrast = cv2.mean(grey[12:20, 11:21])[0] / level, cv2.meanStdDev(grey[11:21, 10:22])[1].item() / level
+    return np.array([*drops[:2], mouth_width / size, *drops[2:4], -shade, contrast, *drops[4:]], np.float32)

@@ -60,8 +60,8 @@ def _decoder() -> pocketsphinx.Decoder:
             lm=None,
             dict=None,
             lw=2.0,
-            beam=1e-20,
-            pbeam=1e-20,
+            beam=1e-10,
+            pbeam=1e-10,
             loglevel="FATAL",
         )
     return _local.decoder

@@ -22,6 +22,10 @@ class Match(NamedTuple):
     offset_seconds: float  # how much later than the sound the picture is
 
     @property
+    def fits(self) -> bool:
+        return self.correlation >= _EVEN_CORRELATION
+
+    @property
     def logit(self) -> float:
         return _LOGITS_PER_CORRELATION * (_EVEN_CORRELATION - self.correlation)
 
@@ -36,7 +40,7 @@ def is_talking(utterance: Utterance, motion: Motion, match: Match) -> bool:
         return False
     opening = motion.changes[steps, OPENING]
     seconds = np.array_split(opening, max(1, round(len(steps) * STEP_SECONDS)))
-    needed = _MIN_MOVEMENT if match.correlation < _EVEN_CORRELATION else _MIN_FITTING_MOVEMENT
+    needed = _MIN_FITTING_MOVEMENT if match.fits else _MIN_MOVEMENT
     return bool(np.median([part.std() for part in seconds]) >= needed)
 
 

@@ -18,7 +18,7 @@ from typing import IO, Any
 from deepsift.transforms.arrays import Image
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.limits import Limits
-from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Sound
+from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Size, Sound
 
 
 class Media:
@@ -40,6 +40,11 @@ class Media:
     def pixels(self, region: Region | None = None, frames_back: int = 0) -> Image:
         """The frame that was yielded last or one of the two before it, whole or in part."""
         pixels: Image = self._call("pixels", region, frames_back)
+        return pixels
+
+    def shrunk(self, size: Size) -> Image:
+        """All of the frame that was yielded last, at a smaller size."""
+        pixels: Image = self._call("shrunk", size)
         return pixels
 
     def measurements(self) -> Measurements:

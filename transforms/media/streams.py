@@ -16,7 +16,7 @@ from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.container import announced_bytes, open_container
 from deepsift.transforms.media.pictures import Display, deinterlaced
 from deepsift.transforms.media.sounds import sounds
-from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Sound
+from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Size, Sound
 
 # Elsewhere FFmpeg estimates the duration from the bit rate or from what is left of the file.
 _STATES_ITS_DURATION = {"mov", "matroska", "avi", "flv", "asf", "flac", "mxf"}
@@ -65,6 +65,9 @@ class Streams:
 
     def pixels(self, region: Region | None, frames_back: int) -> Image:
         return self._display.pixels(self._recent[max(0, len(self._recent) - 1 - frames_back)], region)
+
+    def shrunk(self, size: Size) -> Image:
+        return self._display.shrunk(self._recent[-1], size)
 
     def measurements(self) -> Measurements:
         return self._measured

@@ -7,6 +7,7 @@ from deepsift.transforms.errors import UploadError
 
 SAMPLE_RATE = 16_000
 
+Size = tuple[int, int]  # width, height
 Region = tuple[int, int, int, int]  # left, top, right, bottom, in displayed pixels
 
 

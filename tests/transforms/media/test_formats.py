@@ -24,7 +24,11 @@ def decode():
     def decode(path):
         with decoder.open_path(path) as opened:
             sounds = list(opened.sounds())
-            frames = [(frame.seconds, opened.pixels()) for frame in opened.frames()]
+            frames = []
+            for frame in opened.frames():
+                frames.append((frame.seconds, opened.pixels()))
+                if len(frames) % 10 == 1:
+                    assert_parts_match(opened, frames[-1][1])
             return sounds, frames, opened.measurements()
 
     yield decode
@@ -38,6 +42,15 @@ def reference(scan, tmp_path_factory):
 
 def difference(image, wanted):
     return np.abs(image.astype(float) - wanted).mean()
+
+
+def assert_parts_match(opened, whole):
+    """A scan converts only parts of a frame and a small copy, so each case here checks those too."""
+    height, width = whole.shape[:2]
+    for left, top, right, bottom in [(width // 3, 41, width - 50, height // 2), (width - 9, height - 7, width, height)]:
+        assert difference(opened.pixels((left, top, right, bottom)), whole[top:bottom, left:right]) < 1.5
+    size = (width // 2, height // 3)
+    assert difference(opened.shrunk(size), cv2.resize(whole, size, interpolation=cv2.INTER_AREA)) < 4
 
 
 def likeness(sounds, wanted=SOUND):

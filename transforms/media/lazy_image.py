@@ -1,0 +1,41 @@
+"""A frame that is converted to RGB only where, and only as large as, it is looked at."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import cv2
+
+from deepsift.transforms.arrays import Image
+from deepsift.transforms.media.values import Region, Size
+
+_SPARE_SHARE = 0.06  # around a part, so that the next crops of the same face need no more
+
+
+@dataclass
+class LazyImage:
+    """Slices like an array. It is good only until the next frame is decoded."""
+
+    shape: tuple[int, int]
+    fetch_part: Callable[[Region], Image]
+    fetch_shrunk: Callable[[Size], Image]
+    _held: list[tuple[Region, Image]] = field(default_factory=list)
+
+    def __getitem__(self, wanted: tuple[slice, slice]) -> Image:
+        rows, columns = wanted
+        for (left, top, right, bottom), image in self._held:
+            if top <= rows.start and rows.stop <= bottom and left <= columns.start and columns.stop <= right:
+                return image[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+        (height, width), spare = self.shape, round(_SPARE_SHARE * (rows.stop - rows.start))
+        left, top = max(0, columns.start - spare), max(0, rows.start - spare)
+        region = (left, top, min(width, columns.stop + spare), min(height, rows.stop + spare))
+        self._held.append((region, image := self.fetch_part(region)))
+        return image[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+
+
+Picture = Image | LazyImage
+
+
+def shrunk(picture: Picture, size: Size) -> Image:
+    if isinstance(picture, LazyImage):
+        return picture.fetch_shrunk(size)
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
