@@ -11,9 +11,8 @@ from facenet_pytorch import MTCNN
 
 from deepsift.serving.bundle import load_bundle
 from deepsift.serving.networks.catalogue import to_network
-from deepsift.serving.networks.dino import RegionFeatures
 from deepsift.serving.networks.whisper import WhisperFeatures
-from deepsift.serving.pretrained import DINO_SMALL, WHISPER_BASE, download
+from deepsift.serving.pretrained import WHISPER_BASE, download
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.faces.crops import Square
 from deepsift.transforms.faces.locate import follow_face
@@ -24,7 +23,7 @@ from deepsift.transforms.media.values import SAMPLE_RATE, Sound
 from deepsift.transforms.speech.spectrogram import spectrogram_image
 from deepsift.transforms.speech.windows import MIN_SECONDS, speech_windows
 
-_DESCRIBED_EVERY = 6  # two crops in twelve
+_TRANSFORMER_EVERY = 6  # two crops in twelve
 _MOUTH_CROPS_PER_WINDOW = 20  # four frames for each of five visemes
 
 
@@ -42,7 +41,6 @@ class PlainScan:
     def __init__(self) -> None:
         self._networks = {name: to_network(weights) for name, weights in load_bundle().weights.items()}
         self._whisper, self._mtcnn = WhisperFeatures(download(WHISPER_BASE)).eval(), MTCNN(keep_all=True)
-        self._dino = RegionFeatures(download(DINO_SMALL))
 
     @torch.no_grad()
     def __call__(self, path: Path) -> None:
@@ -61,7 +59,7 @@ class PlainScan:
                         mouths.append(MouthView.of(frame.time, image, landmarks))
         if faces:
             self._networks["face_track"](self._encode("face_encoder", faces)[None])
-            self._networks["face_probe"](self._dino(torch.tensor(np.stack(faces[::_DESCRIBED_EVERY]))))
+            self._encode("face_transformer", faces[::_TRANSFORMER_EVERY])
         if mouths:
             self._encode("mouth_encoder", [view.crop for view in mouths[: windows * _MOUTH_CROPS_PER_WINDOW]])
             flicker_logit(np.array([view.seconds for view in mouths]), [view.grey for view in mouths])
@@ -75,6 +73,7 @@ class PlainScan:
         for window in windows:
             self._networks["speech_probe"](self._whisper(torch.tensor(window.samples)[None])[0])
             self._networks["speech_cnn"](torch.tensor(spectrogram_image(window.samples))[None])
+            self._networks["speech_texture"](torch.tensor(window.samples)[None])
             if has_video:
                 find_phones(window)
         return len(windows)

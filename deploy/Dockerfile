@@ -19,7 +19,7 @@ COPY pipelines /src/pipelines
 COPY serving /src/serving
 COPY training /src/training
 COPY transforms /src/transforms
-# The workers have no route to the internet, so the pretrained encoders are converted here.
+# The workers have no route to the internet, so the pretrained encoder is converted here.
 RUN pip install --no-cache-dir /src \
     && HF_HOME=/tmp/hub deepsift prepare \
     && rm -rf /src /tmp/hub

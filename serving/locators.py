@@ -27,12 +27,12 @@ def mtcnn_stage(name: str) -> InferenceSession:
         import torch
         from facenet_pytorch.models import mtcnn
 
-        from deepsift.serving.export import export_onnx
+        from deepsift.serving.export import Storage, export_onnx
 
         size, outputs = _MTCNN_STAGES[name]
         example = {"images": torch.zeros(1, 3, size, size)}
         varying = dict.fromkeys([*example, *outputs], (2, 3)) if name == "PNet" else None
-        export_onnx(getattr(mtcnn, name)(), example, outputs, path, varying=varying, compact=False)
+        export_onnx(getattr(mtcnn, name)(), example, outputs, path, varying=varying, storage=Storage.SINGLE)
 
     return open_session(cached_file(f"mtcnn-{name}.onnx", convert))
 

@@ -24,14 +24,11 @@ class Pretrained:
 WHISPER_BASE = Pretrained(
     "openai/whisper-base", "07cadb9f25677c8d50df603e66a98fbd842cce45047139baeb16e6219a1e807b", "whisper-features-1"
 )
-DINO_SMALL = Pretrained(
-    "facebook/dinov2-small", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1", "dino-regions-1"
-)
 
 
 def converted(source: Pretrained) -> Path:
     """The encoder as an ONNX file: fetched, verified and converted on first use."""
-    convert = {WHISPER_BASE.conversion: _convert_whisper, DINO_SMALL.conversion: _convert_dino}.get(source.conversion)
+    convert = {WHISPER_BASE.conversion: _convert_whisper}.get(source.conversion)
     if convert is None:
         raise ModelError(f"this release does not know the conversion {source.conversion}; upgrade deepsift")
     return cached_file(f"{source.conversion}-{source.identity[:16]}.onnx", lambda path: convert(download(source), path))
@@ -64,13 +61,3 @@ def _convert_whisper(checkpoint: Path, path: Path) -> None:
     export_onnx(
         WhisperFeatures(checkpoint), example, ["statistics", "frames", "english", "speech"], path, varying=varying
     )
-
-
-def _convert_dino(checkpoint: Path, path: Path) -> None:
-    import torch
-
-    from deepsift.serving.export import export_onnx
-    from deepsift.serving.networks.dino import RegionFeatures
-
-    example = {"crops": torch.zeros(1, 224, 224, 3, dtype=torch.uint8)}
-    export_onnx(RegionFeatures(checkpoint), example, ["features"], path)

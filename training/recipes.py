@@ -16,20 +16,27 @@ def _amount(default: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class DetectorSchedules:
+    learning: Schedule
+    settling: Schedule | None  # for a network with batch normalisation
+    levelling: Schedule | None
+
+
+@dataclass(frozen=True)
 class FaceRecipe:
     backbone: str = "efficientnet_b0.ra_in1k"
     input_pixels: int = 192
     frozen_stages: int = 2
     regenerator: Schedule = Schedule(2000, 2e-3)
-    encoder: Schedule = Schedule(4000, 6e-4)
-    settling: Schedule = Schedule(2500, 1.5e-4)
-    read_out_pairs: int = _amount(4000)
-    probe_pairs: int = _amount(8000)
+    encoder: DetectorSchedules = DetectorSchedules(Schedule(2500, 6e-4), Schedule(3500, 2e-4), Schedule(1600, 1.5e-4))
     track_pairs: int = _amount(400)
     gru_hidden: int = 32
     gru_reduced: int | None = 16
     scorer: Schedule = Schedule(400, 1e-3, weight_decay=0.1)
-    end_to_end: bool = False  # `encoder` is then the ArcFace warm-up, and `scorer` trains everything
+    transformer_pixels: int = 168
+    transformer: DetectorSchedules = DetectorSchedules(Schedule(2200, 7e-4), None, Schedule(1500, 4e-4))
+    end_to_end: bool = False  # `warm_up` then stands in for `encoder`, and `scorer` trains everything
+    warm_up: Schedule = Schedule(2000, 1e-3, weight_decay=0)
     batch: int = 64  # crops or videos in one end-to-end step
     boosting: Schedule = Schedule(200, 1e-4)
 
@@ -39,8 +46,18 @@ class SpeechRecipe:
     genuine: int = _amount(2000)
     labelled_fakes: int = _amount(2000)  # at most four for each file
     synthetic: Mapping[str, int] = _amount(
-        {"neural_codec": 600, "text_to_speech": 300, "world": 300, "griffin_lim": 150, "linear_prediction": 80}
+        {
+            "neural_codec": 600,
+            "text_to_speech": 300,
+            "world": 300,
+            "griffin_lim": 150,
+            "linear_prediction": 80,
+            "stretched_codec": 600,
+        }
     )
+    texture_hearings: int = 3  # of each sound, in different surroundings
+    texture_channels: tuple[int, ...] = (16, 32, 48, 64, 64)
+    texture: Schedule = Schedule(7000, 3e-3, weight_decay=0.05)
     cnn_channels: int = 16
     cnn_hidden: int = 32
     cnn_epochs: int = 10
@@ -50,9 +67,9 @@ class SpeechRecipe:
 class LipRecipe:
     backbone: str | None = None  # None starts from the face branch's encoder
     frozen_stages: int = 2
-    encoder: Schedule = Schedule(1000, 3e-4)
-    settling: Schedule = Schedule(2500, 1.5e-4)
-    sequences: int = _amount(1200)
+    # Not levelled: its trust in sharp video is what offsets the suspicion of `lip_flicker`.
+    encoder: DetectorSchedules = DetectorSchedules(Schedule(600, 3e-4), Schedule(1400, 1.5e-4), None)
+    sequences: int = _amount(1000)
     sub_models: Schedule = Schedule(600, 2e-3, weight_decay=0.1)
     affect: Schedule = Schedule(600, 2e-3, weight_decay=0.1)
 
@@ -77,18 +94,17 @@ PRESETS = {
             backbone="efficientnet_b5",
             input_pixels=224,
             frozen_stages=0,
-            encoder=Schedule(2000, 1e-3, weight_decay=0),
             gru_hidden=512,
             gru_reduced=None,
             scorer=Schedule(5000, 1e-3, weight_decay=0),
             end_to_end=True,
             boosting=Schedule(1500, 1e-3, weight_decay=0),
         ),
-        SpeechRecipe(genuine=20_000, labelled_fakes=20_000, cnn_channels=32, cnn_hidden=128),
+        SpeechRecipe(genuine=20_000, labelled_fakes=20_000, texture_hearings=1, cnn_channels=32, cnn_hidden=128),
         LipRecipe(
             backbone="legacy_xception",
             frozen_stages=0,
-            encoder=Schedule(20_000, 1e-3, weight_decay=0),
+            encoder=replace(LipRecipe.encoder, learning=Schedule(20_000, 1e-3, weight_decay=0)),
             sequences=20_000,
         ),
     ),

@@ -6,9 +6,11 @@ from deepsift.transforms.record import Branch, Record, Status
 _SIGNALS = {
     "face_weighting": "Traces of blending in the face, weighted by frame",
     "face_gru": "The same traces, followed through time",
-    "face_probe": "Inner face or mouth at odds with the rest",
+    "face_transformer": "Part of the face at odds with the rest",
     "speech_neural": "Traces of neural speech synthesis",
     "speech_vocoder": "Traces of a classical vocoder",
+    "speech_texture_neural": "Fine texture of the voice, as neural synthesis leaves it",
+    "speech_texture_vocoder": "Fine texture of the voice, as a classical vocoder leaves it",
     "speech_cnn": "Coarse shape of the spectrogram",
     "lip_look": "Look of the mouth, over all sub-models",
     "lip_flicker": "Mouth changes between frames more than its movement explains",

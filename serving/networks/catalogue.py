@@ -8,19 +8,20 @@ from typing import Any
 from torch import Tensor, nn
 
 from deepsift.serving.bundle import Weights
-from deepsift.serving.export import export_onnx, restore_weights
-from deepsift.serving.networks import affect, faces, images, lips, speech
+from deepsift.serving.export import Storage, export_onnx, restore_weights
+from deepsift.serving.networks import affect, faces, images, lips, speech, texture, transformer
 
 _NETWORKS: dict[str, type[nn.Module]] = {
     network.__name__: network
     for network in (
         images.ImageEncoder,
         images.BoostedEncoder,
-        faces.FaceProbe,
+        transformer.FaceTransformer,
         faces.TrackScorer,
         faces.BoostedTrackScorer,
         speech.SpectrogramCnn,
         speech.EncoderProbe,
+        texture.TextureCnn,
         lips.PhonemeSubModels,
         lips.LipPredictor,
         affect.Embedder,
@@ -38,7 +39,7 @@ def to_weights(
     """`arguments` must rebuild `network`; the others are those of `export_onnx`."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        export_onnx(network.cpu(), example, outputs, path, varying=varying)
+        export_onnx(network.cpu(), example, outputs, path, varying=varying, storage=Storage.BYTES)
         return Weights(path.read_bytes(), {"class": type(network).__name__, "arguments": dict(arguments)})
 
 

@@ -1,4 +1,4 @@
-"""The networks over the features of a track's crops: the face weighting with the GRU, and the probe."""
+"""The networks over the features of a track's crops: the face weighting and the GRU."""
 
 import torch
 from torch import Tensor, nn
@@ -9,18 +9,6 @@ _LEAST_WEIGHT = 1e-3
 def weighted_logit(logits: Tensor, weights: Tensor) -> Tensor:
     """The mean of the crops' logits, each counted by how far the network trusts that crop."""
     return (weights * logits).sum(dim=1) / weights.sum(dim=1)
-
-
-class FaceProbe(nn.Module):
-    """One logit from a pretrained encoder's description of a crop."""
-
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.logit = nn.Linear(features, 1)
-
-    def forward(self, features: Tensor) -> Tensor:
-        logit: Tensor = self.logit(features)
-        return logit
 
 
 class TrackScorer(nn.Module):

@@ -6,6 +6,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
+def standardised(crops: Tensor, mean: Tensor, spread: Tensor, pixels: int) -> Tensor:
+    """Channels go first before any arithmetic, which ONNX Runtime does slowly across a short last axis."""
+    images = functional.interpolate(crops.permute(0, 3, 1, 2).float(), size=pixels, mode="bilinear")
+    return (images - mean.view(3, 1, 1)) / spread.view(3, 1, 1)
+
+
 class ImageEncoder(nn.Module):
     """Square RGB crops, as bytes, to one feature vector each."""
 
@@ -21,8 +27,7 @@ class ImageEncoder(nn.Module):
         self.register_buffer("spread", 255 * torch.tensor(config["std"]))
 
     def feature_map(self, crops: Tensor) -> Tensor:
-        images = ((crops.float() - self.mean) / self.spread).permute(0, 3, 1, 2)
-        images = functional.interpolate(images, size=self.input_pixels, mode="bilinear")
+        images = standardised(crops, self.mean, self.spread, self.input_pixels)
         features: Tensor = self.backbone.forward_features(images)
         return features
 

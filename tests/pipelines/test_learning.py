@@ -64,8 +64,8 @@ def test_fine_tuning_one_branch_keeps_the_others(labels, tmp_path, scan):
     starter, tuned = load_bundle(), load_bundle(str(tmp_path / "bundle"))
     assert {name for name in starter.weights if tuned.checksum(name) != starter.checksum(name)} == {
         "face_encoder",
-        "face_probe",
         "face_track",
+        "face_transformer",
     }
     assert " before, " in shown and "--branch face" in tuned.card and "Seed 0" in tuned.card
     assert scan(media.SAMPLE, str(tmp_path / "bundle")).speech_score == scan(media.SAMPLE).speech_score
@@ -74,7 +74,9 @@ def test_fine_tuning_one_branch_keeps_the_others(labels, tmp_path, scan):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path, scan, talking_clip):
     recipe = without_synthetic_speech(PRESETS[preset].scaled(1e-4))
-    recipe = replace(recipe, pretrained=False, faces=replace(recipe.faces, batch=2))
+    recipe = replace(
+        recipe, pretrained=False, faces=replace(recipe.faces, batch=2), lips=replace(recipe.lips, sequences=30)
+    )
     examples = read_labels([labels])
     bundle, _ = train_bundle(Course(examples[:-2], examples[-2:], recipe, None, Workspace(tmp_path), 0), list(Branch))
     save_bundle(bundle, str(tmp_path / "bundle"))

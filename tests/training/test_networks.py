@@ -14,18 +14,22 @@ from deepsift.serving.networks.faces import BoostedTrackScorer, TrackScorer
 from deepsift.serving.networks.images import BoostedEncoder, ImageEncoder
 from deepsift.serving.networks.lips import PhonemeSubModels
 from deepsift.serving.networks.speech import SpectrogramCnn
+from deepsift.serving.networks.texture import TextureCnn
 from deepsift.serving.runtime import open_session
 from deepsift.training import loop
-from deepsift.training.faces.discriminant import fit_discriminant
+from deepsift.training.faces.adaptation import low_rank_updates
 from deepsift.training.faces.encoder import CropDetector, train_detector
 from deepsift.training.faces.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
 from deepsift.training.faces.faces import Face
+from deepsift.training.faces.levelling import levelling_loss
 from deepsift.training.faces.pairs import Pair
 from deepsift.training.faces.tracks import crops_of, train_scorer
 from deepsift.training.lips.look import train_sub_models
 from deepsift.training.lips.onsets import Onset, rank_visemes
 from deepsift.training.lips.timing import Aligned, fit_predictor, train_embedders
 from deepsift.training.loop import Schedule, fit, tensor
+from deepsift.training.recipes import DetectorSchedules
+from deepsift.training.speech.texture import fit_texture
 from deepsift.training.speech.train import fit_cnn
 from deepsift.transforms.faces.crops import face_square
 from deepsift.transforms.faces.locate import locate_faces
@@ -131,6 +135,9 @@ class StripedForgeries:
     def __init__(self):
         self.face = Face(media.portrait(), locate_faces(media.portrait())[0])
 
+    def with_poor_video(self):
+        return self
+
     def make(self, length, rng):
         stripes = np.tile((np.arange(64) + rng.integers(32)) // 16 % 2 * 255, (64, 1))[..., None]
         faces = [
@@ -155,11 +162,44 @@ def test_a_crop_detector_learns(backbone, striped, tmp_path):
     (pairs, crops, labels), detector = striped, CropDetector(ImageEncoder(backbone, 32)).eval()
     assert_learns(
         lambda: train_detector(
-            detector, pairs, face_square, 224, (Schedule(45, 1e-3), Schedule(2, 1e-5)), 0, tmp_path / "a"
+            detector,
+            pairs,
+            face_square,
+            224,
+            DetectorSchedules(Schedule(45, 1e-3), *[Schedule(2, 1e-5)] * 2),
+            0,
+            tmp_path / "a",
         ),
         lambda: detector(crops[:, 0])[0],
         labels,
     )
+
+
+def test_low_rank_updates_learn_and_merge_into_the_same_function(rng, tmp_path):
+    network = nn.Sequential(nn.Linear(16, 16), nn.LayerNorm(16), nn.GELU(), nn.Linear(16, 1))
+    names, inputs = list(network.state_dict()), tensor(rng.normal(size=(200, 16)))
+    with low_rank_updates(network):
+        frozen = network[0].frozen.weight.clone()
+        fit(
+            network,
+            lambda model, _: (model(inputs) - inputs[:, :1]).square().mean(),
+            Schedule(99, 0.02),
+            0,
+            tmp_path / "a",
+        )
+        assert torch.equal(network[0].frozen.weight, frozen)
+        learnt = network(inputs)
+    assert list(network.state_dict()) == names and torch.allclose(network(inputs), learnt, atol=1e-4)
+    assert (learnt - inputs[:, :1]).square().mean() < 0.1
+
+
+def test_a_large_matrix_is_stored_in_bytes_and_restores_to_what_is_served():
+    arguments, images = {"height": 50, "width": 34, "channels": 8, "hidden": 32}, torch.rand(2, 50, 34)
+    weights = to_weights(built := SpectrogramCnn(**arguments), arguments, {"x": images}, ["y"])
+    (served,) = open_session(weights.onnx).run(None, {"x": images.numpy()})
+    assert len(weights.onnx) < 1.1 * sum(parameter.numel() for parameter in built.parameters())
+    assert served == pytest.approx(to_network(weights)(images).detach().numpy(), abs=1e-4)
+    assert served == pytest.approx(built(images).detach().numpy(), abs=1e-2)
 
 
 def test_arcface_and_end_to_end_training_learn(striped, tmp_path):
@@ -191,19 +231,26 @@ def test_the_gru_learns_flicker_that_no_single_crop_shows(rng, tmp_path):
     features[:, 1, 1::2] *= -1
     scorer = TrackScorer(4, 16)
     assert_learns(
-        lambda: train_scorer(scorer, features, Schedule(150, 2e-2), 0, tmp_path / "a"),
+        lambda: train_scorer(scorer, features, Schedule(600, 4e-3), 0, tmp_path / "a"),
         lambda: scorer(tensor(features).flatten(0, 1))[1][:, 0],
         [0, 1] * 200,
     )
 
 
-def test_the_discriminant_shuns_what_varies_among_genuine_faces(rng):
-    """Forging blurs a face and leaves a seam. Genuine faces come at every sharpness."""
-    genuine = np.column_stack([rng.normal(0, 3, 2000), rng.normal(0, 0.2, 2000)])
-    layer = nn.Linear(2, 1)
-    fit_discriminant(layer, np.stack([genuine, genuine + np.array([2, 1])], axis=1), keep=0)
-    blurred, seamed = layer(torch.tensor([[6.0, 0.0], [0.0, 1.0]]))[:, 0]
-    assert blurred < 0 < seamed
+def test_levelling_keeps_poor_video_below_faint_forgeries(rng, tmp_path):
+    """Forging leaves a seam, which shows in good video only."""
+    is_poor = np.arange(400).repeat(2) % 2
+    labels = np.arange(800) % 2.0
+    features = tensor(np.column_stack([is_poor, labels * (1 - is_poor) + rng.normal(0, 0.1, 800)]))
+    poor_and_faint = torch.tensor([[1.0, 0.0], [0.0, 0.3]])
+
+    def trained(loss):
+        def step(model, _):
+            return loss(model(features)[:, 0], tensor(labels))
+
+        return fit(nn.Linear(2, 1), step, Schedule(300, 0.1), 0, tmp_path / loss.__name__)(poor_and_faint)[:, 0]
+
+    assert trained(levelling_loss).diff() > 0 > trained(nn.functional.binary_cross_entropy_with_logits).diff()
 
 
 def test_the_speech_cnn_learns(rng, tmp_path):
@@ -214,6 +261,28 @@ def test_the_speech_cnn_learns(rng, tmp_path):
         lambda: fit_cnn(cnn, *images[:, :150], Schedule(40, 3e-3), 0, tmp_path / "a"),
         lambda: cnn(tensor(images[:, 150:]).flatten(0, 1))[:, 0].round(decimals=1),
         [0] * 50 + [1] * 50,
+    )
+
+
+def test_the_texture_cnn_hears_a_wandering_phase(rng, tmp_path):
+    """Both kinds have the same harmonics at the same levels. In one, their phases wander."""
+
+    def voice(wanders):
+        turns = rng.uniform(100, 200) * np.arange(1, 35)[:, None] * np.arange(media.RATE) / media.RATE
+        return 0.01 * np.cos(2 * np.pi * (turns + wanders * rng.normal(0, 0.005, turns.shape).cumsum(axis=1))).sum(
+            axis=0
+        )
+
+    windows, cnn = (
+        {"genuine": [voice(0) for _ in range(30)], "world": [voice(1) for _ in range(30)]},
+        TextureCnn([8] * 4),
+    )
+    assert_learns(
+        lambda: fit_texture(
+            cnn, {kind: some[:20] for kind, some in windows.items()}, Schedule(50, 2e-2), 0, tmp_path / "a"
+        ),
+        lambda: cnn.eval()(tensor(windows["genuine"][20:] + windows["world"][20:]))[1][:, 0].round(decimals=1),
+        [0] * 10 + [1] * 10,
     )
 
 

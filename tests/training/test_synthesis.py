@@ -6,7 +6,7 @@ from scipy import signal
 
 from deepsift.training.faces.faces import Face, cut_out
 from deepsift.training.faces.forgeries import FACE_KINDS, MOUTH_KINDS, Forger
-from deepsift.training.faces.pairs import uploaded_alike
+from deepsift.training.faces.pairs import PairMaker
 from deepsift.training.faces.regenerator import Regenerator
 from deepsift.training.speech.degrade import degrade
 from deepsift.training.speech.vocoders import VOCODERS
@@ -33,7 +33,9 @@ def test_a_forgery_stays_under_its_mask(kind):
 @pytest.mark.parametrize("seed", range(12))
 def test_both_sides_of_a_pair_are_degraded_alike(seed):
     frames = [face_in(media.portrait())] * 2
-    pair = uploaded_alike(frames, frames, None, np.random.default_rng(seed))
+    pair = PairMaker(None, None, None, {}, streamed_share=seed % 2).uploaded_alike(
+        frames, frames, None, np.random.default_rng(seed)
+    )
     assert all(np.array_equal(one.crop(), other.crop()) for one, other in zip(pair.genuine, pair.forged, strict=True))
 
 

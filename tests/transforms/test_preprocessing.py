@@ -18,6 +18,7 @@ from deepsift.transforms.lips.closure import closures
 from deepsift.transforms.lips.motion import Motion
 from deepsift.transforms.lips.phonemes import Phone, find_phones
 from deepsift.transforms.lips.voice import Utterance
+from deepsift.transforms.media.lazy_image import LazyImage
 from deepsift.transforms.media.values import Sound
 from deepsift.transforms.speech.spectrogram import spectrogram_image
 from deepsift.transforms.speech.windows import speech_windows
@@ -90,19 +91,20 @@ def test_the_converted_encoder_matches_whisper():
     assert np.abs(frames - theirs).mean() < 0.01 * theirs.std() and english.item() > 0.9
 
 
-def test_the_converted_describer_matches_dinov2():
+def test_the_transformer_starts_as_dinov2():
     from transformers import AutoModel
 
-    from deepsift.serving.pretrained import DINO_SMALL, converted
-    from deepsift.serving.runtime import open_session
+    from deepsift.serving.networks.transformer import FaceTransformer
+    from deepsift.training.faces.adaptation import load_dino
 
-    crops = cv2.resize(media.portrait(), (224, 224))[None]
+    crops, network = cv2.resize(media.portrait(), (224, 224))[None], FaceTransformer(224).eval()
+    load_dino(network)
     pixels = torch.tensor((crops / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).permute(0, 3, 1, 2)
     with torch.no_grad():
-        states = AutoModel.from_pretrained(DINO_SMALL.repository)(pixels.float(), output_hidden_states=True)
-    tokens = torch.layer_norm(states.hidden_states[-1][0], [384]).numpy()
-    (ours,) = open_session(converted(DINO_SMALL)).run(None, {"crops": crops})
-    assert ours[0, :768] == pytest.approx(np.concatenate([tokens[0], tokens[1:].mean(axis=0)]), abs=0.02)
+        tokens = AutoModel.from_pretrained("facebook/dinov2-small")(pixels.float()).last_hidden_state[0]
+        ours = network.features(torch.tensor(crops))[0]
+    # The two libraries smooth the position embeddings differently as they shrink them.
+    assert torch.cosine_similarity(ours, torch.cat([tokens[1:].mean(dim=0), tokens[0]]), dim=0) > 0.98
 
 
 def test_phonemes_have_times_in_the_upload_and_no_memory():
@@ -114,6 +116,15 @@ def test_phonemes_have_times_in_the_upload_and_no_memory():
     )
     find_phones(next(speech_windows([Sound(0.0, media.speech(3) + media.tone(3) / 9)])))
     assert find_phones(window) == phones
+
+
+@given(st.floats(-100, 400), st.floats(-100, 400), st.floats(10, 400), st.floats(-3, 3))
+def test_a_crop_from_a_part_is_the_crop_from_the_whole(x, y, side, radians):
+    image, square = media.portrait(), Square(np.array([x, y]), side, radians)
+    lazy = LazyImage(image.shape[:2], lambda region: image[region[1] : region[3], region[0] : region[2]], None)
+    size = round(side)
+    whole = cv2.warpAffine(image, square.to_crop(size), (size, size), borderMode=cv2.BORDER_REPLICATE)
+    assert np.abs(square.cut(lazy, size).astype(int) - whole).max() <= 4
 
 
 def test_an_open_mouth_at_a_p_is_a_miss_against_its_own_closed_reference():

@@ -7,10 +7,13 @@ import av
 import cv2
 import numpy as np
 
-from deepsift.training.faces.blending import add_noise, sharpen, shift_colour
+from deepsift.training.faces.blending import add_noise, sharpen, shift_colour, to_bytes
 from deepsift.training.faces.faces import Face
 from deepsift.training.loop import Random
-from deepsift.transforms.arrays import Image
+from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.faces import topology
+
+_NO_DELAY = {"tune": "zerolatency"}
 
 
 def as_filmed(frames: Sequence[Face], rng: Random) -> list[Face]:
@@ -31,8 +34,52 @@ def as_uploaded(frames: Sequence[Face], rng: Random) -> list[Face]:
     if rng.random() < 0.2:  # enlarged and uploaded again
         size = tuple(2 * round(side * max(1.0, 200 / (scale * frames[0].pixels)) / 2) for side in size)
         images = _compress([cv2.resize(image, size, interpolation=cv2.INTER_CUBIC) for image in images], rng)
-    stretch = np.divide(size, frames[0].image.shape[1::-1]).astype(np.float32)
-    return [Face(image, (frame.landmarks + 0.5) * stretch - 0.5) for image, frame in zip(images, frames, strict=True)]
+    return _with_landmarks(images, frames)
+
+
+def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
+    """Poor video: a small, moving face that an encoder spares few bits for, enlarged and encoded again.
+
+    The face then looks softer and more ghostly than its surroundings, just as a forged one does.
+    """
+    scale = min(1.0, np.exp(rng.uniform(np.log(56), np.log(200))) / frames[0].pixels)
+    size = tuple(max(16, 2 * round(side * scale / 2)) for side in frames[0].image.shape[1::-1])
+    shrinking = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR], p=[0.8, 0.2]))
+    images = [cv2.resize(frame.image, size, interpolation=shrinking) for frame in frames]
+    moves = _head_movement(frames[0].landmarks * scale, images[0].shape, rng)
+    if rng.random() < 0.4:  # an open shutter
+        images = [
+            to_bytes(np.mean([_displaced(i, moves * t) for t in (-0.4, -0.13, 0.13, 0.4)], axis=0)) for i in images
+        ]
+    quantiser, key_frame_gain = round(rng.uniform(25, 37)), rng.uniform(1.4, 3)
+    options = {"qp": str(quantiser), "preset": "veryfast", "x264-params": f"ipratio={key_frame_gain}"} | _NO_DELAY
+    images = _through_codec(images, "libx264", options, [_displaced(images[0], moves * t) for t in (2, 1)])
+    if rng.random() < 0.75:
+        size = tuple(2 * round(side * max(1.0, 165 / (scale * frames[0].pixels)) / 2) for side in size)
+        enlarging = int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
+        images = _compress([cv2.resize(image, size, interpolation=enlarging) for image in images], rng)
+    return _with_landmarks(images, frames)
+
+
+def _with_landmarks(resized: list[Image], frames: Sequence[Face]) -> list[Face]:
+    stretch = np.divide(resized[0].shape[1::-1], frames[0].image.shape[1::-1]).astype(np.float32)
+    return [Face(image, (frame.landmarks + 0.5) * stretch - 0.5) for image, frame in zip(resized, frames, strict=True)]
+
+
+def _head_movement(landmarks: Array, shape: tuple[int, ...], rng: Random) -> Array:
+    """How far each pixel moves in a frame: the face most, as when it turns, and the mouth on its own."""
+    places, size = np.indices(shape[:2], np.float32)[::-1].transpose(1, 2, 0), np.ptp(landmarks, axis=0).max()
+
+    def near(centre: Array, reach: float) -> Array:
+        return np.asarray(np.exp(-(((places - centre) / (reach * size)) ** 2).sum(axis=2, keepdims=True)))
+
+    head = near(landmarks.mean(axis=0), 0.6) * rng.normal(0, 0.02, 2)
+    mouth = near(landmarks[topology.OUTER_LOWER_LIP].mean(axis=0), 0.13) * rng.normal(0, (0.005, 0.025))
+    return np.asarray((head + mouth) * size, np.float32)
+
+
+def _displaced(image: Image, moves: Array) -> Image:
+    return cv2.remap(image, moves, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _light_and_lens(face: Face, rng: Random) -> Image:
@@ -70,7 +117,7 @@ def _compress(images: list[Image], rng: Random) -> list[Image]:
     match rng.choice(["h264", "mpeg4", "jpeg", "none"], p=[0.7, 0.12, 0.1, 0.08]):
         case "h264":
             quantiser = str(round(rng.triangular(18, 27, 38)))
-            return _through_codec(images, "libx264", {"qp": quantiser, "preset": "veryfast", "tune": "zerolatency"})
+            return _through_codec(images, "libx264", {"qp": quantiser, "preset": "veryfast"} | _NO_DELAY)
         case "mpeg4":
             quantiser = str(rng.integers(2, 8))
             return _through_codec(images, "mpeg4", {"qmin": quantiser, "qmax": quantiser})
@@ -83,16 +130,18 @@ def _compress(images: list[Image], rng: Random) -> list[Image]:
             return images
 
 
-def _through_codec(images: list[Image], codec: str, options: dict[str, str]) -> list[Image]:
-    """A displaced key frame goes first, since nearly all frames of real video are predicted ones."""
+def _through_codec(
+    images: list[Image], codec: str, options: dict[str, str], earlier: Sequence[Image] = ()
+) -> list[Image]:
+    """`earlier` frames go first, or else a displaced one, since nearly all frames of real video are predicted."""
     encoder = av.CodecContext.create(codec, "w")
     assert isinstance(encoder, av.VideoCodecContext)
     encoder.height, encoder.width = images[0].shape[:2]
     encoder.pix_fmt, encoder.time_base, encoder.thread_count, encoder.options = "yuv420p", Fraction(1, 25), 1, options
     nudge = np.array([[1, 0.01, 0.7], [-0.01, 1, 1.4]])
-    key_frame = cv2.warpAffine(images[0], nudge, images[0].shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
+    earlier = earlier or [cv2.warpAffine(images[0], nudge, images[0].shape[1::-1], borderMode=cv2.BORDER_REPLICATE)]
     packets = []
-    for number, image in enumerate([key_frame, *images]):
+    for number, image in enumerate([*earlier, *images]):
         frame = av.VideoFrame.from_ndarray(np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8), "yuv420p")
         frame.pts = number
         packets += encoder.encode(frame)
@@ -100,4 +149,4 @@ def _through_codec(images: list[Image], codec: str, options: dict[str, str]) -> 
     assert isinstance(decoder, av.VideoCodecContext)
     decoder.thread_count = 1
     frames = [frame for packet in [*packets, *encoder.encode(None), None] for frame in decoder.decode(packet)]
-    return [cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420) for frame in frames[1:]]
+    return [cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420) for frame in frames[len(earlier) :]]

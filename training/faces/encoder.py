@@ -10,11 +10,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from deepsift.serving.networks.images import ImageEncoder
+from deepsift.serving.networks.transformer import FaceTransformer
+from deepsift.training.faces.levelling import levelling_loss
 from deepsift.training.faces.pairs import Pair, PairMaker
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
+from deepsift.training.recipes import DetectorSchedules
 from deepsift.training.tuning import keep_frozen_statistics
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.faces.crops import Square
+
+VerdictLoss = Callable[[Tensor, Tensor], Tensor]
 
 _PAIRS_PER_STEP = 8
 _MASK_PIXELS = 32
@@ -23,7 +28,7 @@ _MASK_PIXELS = 32
 class CropDetector(nn.Module):
     """An encoder with the two heads that train it: one for the crop, one for each place in it."""
 
-    def __init__(self, encoder: ImageEncoder) -> None:
+    def __init__(self, encoder: ImageEncoder | FaceTransformer) -> None:
         super().__init__()
         self.encoder = encoder
         self.verdict = nn.Sequential(nn.Dropout(0.2), nn.Linear(encoder.width, 1))
@@ -39,30 +44,44 @@ def train_detector(
     pairs: PairMaker,
     square_of: Callable[[Array], Square],
     crop_pixels: int,
-    schedules: tuple[Schedule, Schedule],
+    schedules: DetectorSchedules,
     seed: int,
     checkpoint: Path,
 ) -> CropDetector:
-    """Learn with each batch's own statistics, then settle on the fixed ones that a scan uses.
+    """Learn with each batch's own statistics, settle on the fixed ones that a scan uses, then level.
 
-    Batches are so small that a network comes to rely on them to tame its sharpest crops.
+    Batches are so small that a network comes to rely on their statistics to tame its sharpest crops.
     """
+    stages: list[tuple[Schedule | None, PairMaker, VerdictLoss]] = [
+        (schedules.learning, pairs, functional.binary_cross_entropy_with_logits),
+        (schedules.settling, pairs, functional.binary_cross_entropy_with_logits),
+        (schedules.levelling, pairs.with_poor_video(), levelling_loss),
+    ]
+    for number, (schedule, source, verdict_loss) in enumerate(stages):
+        if schedule:
+            loss = functools.partial(_loss, source, square_of, crop_pixels, verdict_loss, number > 0)
+            fit(detector, loss, schedule, seed + number, checkpoint.with_name(f"{checkpoint.name}-{number}"))
+    return detector
 
-    def loss(model: CropDetector, rng: Random, *, settling: bool = False) -> Tensor:
-        keep_frozen_statistics(model, everywhere=settling)
-        batch = [pairs.make(1, rng) for _ in range(_PAIRS_PER_STEP)]
-        examples = [example for pair in batch for example in _examples(pair, square_of, crop_pixels, rng)]
-        crops, labels, masks, has_mask = (tensor(column) for column in zip(*examples, strict=True))
-        with fast_precision():
-            logits, places = model(crops)
-        wanted = functional.adaptive_avg_pool2d(masks[:, None], places.shape[2:])
-        place_loss = functional.binary_cross_entropy_with_logits(places, wanted, has_mask.view(-1, 1, 1, 1))
-        return functional.binary_cross_entropy_with_logits(logits, labels) + place_loss
 
-    learning, settling = schedules
-    fit(detector, loss, learning, seed, checkpoint)
-    settled = checkpoint.with_name(f"{checkpoint.name}-settled-{settling.steps}")
-    return fit(detector, functools.partial(loss, settling=True), settling, seed + 1, settled)
+def _loss(
+    pairs: PairMaker,
+    square_of: Callable[[Array], Square],
+    crop_pixels: int,
+    verdict_loss: VerdictLoss,
+    is_settled: bool,
+    model: CropDetector,
+    rng: Random,
+) -> Tensor:
+    keep_frozen_statistics(model, everywhere=is_settled)
+    batch = [pairs.make(1, rng) for _ in range(_PAIRS_PER_STEP)]
+    examples = [example for pair in batch for example in _examples(pair, square_of, crop_pixels, rng)]
+    crops, labels, masks, has_mask = (tensor(column) for column in zip(*examples, strict=True))
+    with fast_precision():
+        logits, places = model(crops)
+    wanted = functional.adaptive_avg_pool2d(masks[:, None], places.shape[2:])
+    place_loss = functional.binary_cross_entropy_with_logits(places, wanted, has_mask.view(-1, 1, 1, 1))
+    return verdict_loss(logits, labels) + place_loss
 
 
 def _examples(

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from deepsift.training.faces.pairs import PairMaker
-from deepsift.training.faces.tracks import TRACK_CROPS, crops_of, track_loss
+from deepsift.training.faces.tracks import TRACK_CROPS, crops_of
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
 from deepsift.training.tuning import keep_frozen_statistics
 
@@ -43,7 +43,9 @@ class FaceSystem(nn.Module):
     def video_loss(self, tracks: Tensor, labels: Tensor) -> Tensor:
         with fast_precision():
             features = self.encoder(tracks.flatten(0, 1)).float()
-        loss = track_loss(self.scorer(features.unflatten(0, tracks.shape[:2])), labels)
+        logits = self.scorer(features.unflatten(0, tracks.shape[:2]))
+        weighted, recurrent = (functional.binary_cross_entropy_with_logits(each[:, 0], labels) for each in logits)
+        loss = weighted + recurrent
         if self.arcface is not None:
             loss = loss + self.arcface(features, labels.repeat_interleave(tracks.shape[1]))
         return loss

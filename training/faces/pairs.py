@@ -1,13 +1,13 @@
 """Training examples: a genuine track beside a forged one that went through the same handling."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from deepsift.training.faces.corpus import FaceCorpus
-from deepsift.training.faces.degrade import as_filmed, as_uploaded
+from deepsift.training.faces.degrade import as_filmed, as_streamed, as_uploaded
 from deepsift.training.faces.faces import Face
 from deepsift.training.faces.forgeries import Forger, pick
 from deepsift.training.labels import Example
@@ -16,6 +16,7 @@ from deepsift.transforms.arrays import Array
 
 _LEAST_VISIBLE_CHANGE = 2.5  # grey levels under the mask; below it the label would be noise
 _LABELLED_SHARE = 0.7
+_POOR_VIDEO_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -31,18 +32,23 @@ class PairMaker:
     labelled_fakes: FaceCorpus
     forger: Forger
     kinds: Mapping[str, float]
+    streamed_share: float = 0.0
 
     @property
     def examples(self) -> list[Example]:
         return [*self.genuine.examples, *self.labelled_fakes.examples]
+
+    def with_poor_video(self) -> "PairMaker":
+        return replace(self, streamed_share=_POOR_VIDEO_SHARE)
 
     def make(self, length: int, rng: Random) -> Pair:
         index = self.genuine.draw_index(rng)
         genuine = as_filmed(_frames(self.genuine, index, length, rng), rng)
         if len(self.labelled_fakes) and rng.random() < _LABELLED_SHARE:
             fake = _frames(self.labelled_fakes, self.labelled_fakes.draw_index(rng), length, rng)
-            return uploaded_alike(genuine, as_filmed(fake, rng), None, rng)
-        return uploaded_alike(genuine, *self.forge(genuine, [self.genuine.donor_for(index, rng)] * length, rng), rng)
+            return self.uploaded_alike(genuine, as_filmed(fake, rng), None, rng)
+        forged, mask = self.forge(genuine, [self.genuine.donor_for(index, rng)] * length, rng)
+        return self.uploaded_alike(genuine, forged, mask, rng)
 
     def forge(self, frames: list[Face], donors: list[Face], rng: Random) -> tuple[list[Face], Array]:
         for _attempt in range(3):
@@ -56,11 +62,16 @@ class PairMaker:
         ]
         return [first, *rest], mask
 
+    def uploaded_alike(self, genuine: list[Face], forged: list[Face], mask: Array | None, rng: Random) -> Pair:
+        seed = int(rng.integers(2**32))
+        treat = as_streamed if seed < self.streamed_share * 2**32 else as_uploaded
 
-def uploaded_alike(genuine: list[Face], forged: list[Face], mask: Array | None, rng: Random) -> Pair:
-    seed = rng.integers(2**32)
-    genuine, forged = (_upload(frames, np.random.default_rng(seed)) for frames in (genuine, forged))
-    return Pair(genuine, forged, None if mask is None else cv2.resize(mask, forged[0].image.shape[1::-1]))
+        def upload(frames: list[Face]) -> list[Face]:
+            alike = np.random.default_rng(seed)
+            return [_misplaced(frame, 0.015, alike) for frame in treat(frames, alike)]
+
+        genuine, forged = upload(genuine), upload(forged)
+        return Pair(genuine, forged, None if mask is None else cv2.resize(mask, forged[0].image.shape[1::-1]))
 
 
 def _frames(corpus: FaceCorpus, index: int, length: int, rng: Random) -> list[Face]:
@@ -79,10 +90,6 @@ def _moved(face: Face, like: Face, rng: Random) -> Face:
         face.image, matrix, like.image.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
     )
     return Face(image, cv2.transform(face.landmarks[None], matrix)[0])
-
-
-def _upload(frames: list[Face], rng: Random) -> list[Face]:
-    return [_misplaced(frame, 0.015, rng) for frame in as_uploaded(frames, rng)]
 
 
 def _misplaced(face: Face, error: float, rng: Random) -> Face:

@@ -10,6 +10,7 @@ from tqdm import trange
 
 from deepsift.serving.networks.faces import TrackScorer
 from deepsift.serving.networks.images import ImageEncoder
+from deepsift.training.faces.levelling import levelling_loss
 from deepsift.training.faces.pairs import Pair, PairMaker
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
 from deepsift.transforms.arrays import Array
@@ -43,12 +44,6 @@ def track_features(encoder: ImageEncoder, pairs: PairMaker, count: int, rng: Ran
     return np.array(features)
 
 
-def track_loss(logits: tuple[Tensor, Tensor], labels: Tensor) -> Tensor:
-    """The two cross-entropies: of the weighted mean and of the GRU."""
-    weighted, recurrent = (functional.binary_cross_entropy_with_logits(logit[:, 0].float(), labels) for logit in logits)
-    return weighted + recurrent
-
-
 def train_scorer(scorer: TrackScorer, features: Array, schedule: Schedule, seed: int, checkpoint: Path) -> TrackScorer:
     def loss(model: TrackScorer, rng: Random) -> Tensor:
         tracks = features[rng.integers(len(features), size=_TRACKS_PER_STEP // 2)].reshape(
@@ -61,6 +56,7 @@ def train_scorer(scorer: TrackScorer, features: Array, schedule: Schedule, seed:
             + 1
         )
         labels = tensor(np.arange(_TRACKS_PER_STEP) % 2.0)
-        return track_loss(model(functional.dropout(tensor(tracks[:, walk]), 0.2)), labels)
+        weighted, recurrent = model(functional.dropout(tensor(tracks[:, walk]), 0.2))
+        return levelling_loss(weighted[:, 0], labels) + levelling_loss(recurrent[:, 0], labels)
 
     return fit(scorer, loss, schedule, seed, checkpoint)

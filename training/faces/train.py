@@ -1,6 +1,5 @@
 """The face branch, from labelled files to exported networks."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,32 +8,31 @@ import numpy as np
 import torch
 from torch import nn
 
-from deepsift.serving.backend import Backend, InProcessBackend
-from deepsift.serving.bundle import Bundle, Weights
+from deepsift.serving.backend import Backend
+from deepsift.serving.bundle import Weights
 from deepsift.serving.networks.catalogue import to_main_network, to_network, to_weights
-from deepsift.serving.networks.faces import BoostedTrackScorer, FaceProbe, TrackScorer
+from deepsift.serving.networks.faces import BoostedTrackScorer, TrackScorer
 from deepsift.serving.networks.images import BoostedEncoder, ImageEncoder
-from deepsift.serving.pretrained import DINO_SMALL
+from deepsift.serving.networks.transformer import FaceTransformer
 from deepsift.training.course import Course, Trained, Trial
-from deepsift.training.faces.corpus import load_faces
-from deepsift.training.faces.discriminant import fit_discriminant, pair_features
+from deepsift.training.faces.adaptation import load_dino, low_rank_updates
+from deepsift.training.faces.corpus import FaceCorpus, load_faces
 from deepsift.training.faces.encoder import CropDetector, train_detector
 from deepsift.training.faces.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
 from deepsift.training.faces.forgeries import FACE_KINDS, Forger
 from deepsift.training.faces.pairs import PairMaker
 from deepsift.training.faces.regenerator import train_regenerator
-from deepsift.training.faces.tracks import TRACK_CROPS, crops_of, encode_crops, track_features, train_scorer
+from deepsift.training.faces.tracks import TRACK_CROPS, crops_of, track_features, train_scorer
 from deepsift.training.labels import Example, LabelsError
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.faces.branch import SPAN_CROPS, describe, score_crops
+from deepsift.transforms.faces.branch import SPAN_CROPS, score_crops
 from deepsift.transforms.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.policy import Cue
 from deepsift.transforms.record import Branch, Signal
 
-_CUES = {"face": Cue({"face_probe": 0.5, "face_weighting": 0.35, "face_gru": 0.15})}
-_PRETRAINED = {"face_regions": DINO_SMALL}
+_CUES = {"face": Cue({"face_transformer": 0.6, "face_weighting": 0.3, "face_gru": 0.1})}
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
 
@@ -66,9 +64,9 @@ def train_faces(course: Course) -> Trained:
         "face_track": to_weights(
             scorer, scorer_arguments, {"features": features}, ["weighted", "recurrent"], {"features": [1]}
         ),
-        "face_probe": _train_probe(course, pairs),
+        "face_transformer": _train_transformer(course, pairs),
     }
-    return Trained(weights, _CUES, _trials(course, pairs.forger), _PRETRAINED)
+    return Trained(weights, _CUES, _trials(course, pairs.forger))
 
 
 def pair_maker(
@@ -78,8 +76,7 @@ def pair_maker(
     kinds: Mapping[str, float],
     forger: Forger | None = None,
 ) -> PairMaker:
-    genuine = load_faces([example for example in examples if not example.is_fake], course.workspace)
-    fakes = load_faces([example for example in examples if example.is_fake_in(branch)], course.workspace)
+    genuine, fakes = _corpora(course, examples, branch)
     if not len(genuine):
         raise LabelsError(f"the {branch} branch needs real files with faces, in more groups than are listed")
     if forger is None:
@@ -89,24 +86,29 @@ def pair_maker(
     return PairMaker(genuine, fakes, forger, kinds)
 
 
-@functools.cache
-def _describer() -> Backend:
-    return InProcessBackend(Bundle(pretrained=_PRETRAINED))
-
-
-def _train_probe(course: Course, pairs: PairMaker) -> Weights:
-    count, base = course.recipe.faces.probe_pairs, course.base_weights("face_probe")
-    features = course.workspace.remember(
-        "face_regions",
-        [course.inputs(pairs.examples), count],
-        lambda: pair_features(
-            lambda crops: _describer().run("face_regions", crops=crops)["features"], pairs, count, course.rng("probe")
-        ),
+def _corpora(course: Course, examples: Sequence[Example], branch: Branch) -> tuple[FaceCorpus, FaceCorpus]:
+    return (
+        load_faces([example for example in examples if not example.is_fake], course.workspace),
+        load_faces([example for example in examples if example.is_fake_in(branch)], course.workspace),
     )
-    width = features.shape[2]
-    probe = to_network(base) if base else FaceProbe(width)
-    fit_discriminant(probe.logit, features, keep=0.5 if base else 0)
-    return to_weights(probe, {"features": width}, {"features": torch.zeros(1, width)}, ["logit"])
+
+
+def _train_transformer(course: Course, pairs: PairMaker) -> Weights:
+    recipe, base = course.recipe.faces, course.base_weights("face_transformer")
+    torch.manual_seed(course.seed)
+    network: FaceTransformer = to_network(base) if base else FaceTransformer(recipe.transformer_pixels)
+    detector = CropDetector(network)
+    if base:
+        detector.verdict[1].load_state_dict(network.logit.state_dict())
+    elif course.recipe.pretrained:
+        load_dino(network)
+    inputs = [course.inputs(pairs.examples, "face_transformer"), network.input_pixels, recipe.transformer]
+    checkpoint = course.workspace.path("face_transformer", inputs)
+    with low_rank_updates(network.backbone):
+        train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.transformer, course.seed, checkpoint)
+    network.logit.load_state_dict(detector.verdict[1].state_dict())
+    crops = torch.zeros(1, FACE_PIXELS, FACE_PIXELS, 3, dtype=torch.uint8)
+    return to_weights(network, {"input_pixels": network.input_pixels}, {"crops": crops}, ["logit"])
 
 
 def _train_in_stages(course: Course, pairs: PairMaker, encoder: ImageEncoder, scorer: TrackScorer) -> None:
@@ -122,29 +124,15 @@ def _train_in_stages(course: Course, pairs: PairMaker, encoder: ImageEncoder, sc
     detector = CropDetector(encoder)
     if course.base_weights("face_track"):
         detector.verdict[1].load_state_dict(scorer.logit.state_dict())
-    train_detector(
-        detector,
-        pairs,
-        face_square,
-        FACE_PIXELS,
-        (recipe.encoder, recipe.settling),
-        course.seed,
-        workspace.path("face_encoder", inputs),
-    )
-    inputs += [recipe.settling, recipe.track_pairs]
-    crop_features = workspace.remember(
-        "crop_features",
-        [inputs, recipe.read_out_pairs],
-        lambda: pair_features(
-            functools.partial(encode_crops, encoder), pairs, recipe.read_out_pairs, course.rng("read-out")
-        ),
-    )
-    # Cross-entropy ranks the subtle forgeries better, and the discriminant lifts plain ones clear of poor video.
+    checkpoint = workspace.path("face_encoder", inputs)
+    train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.encoder, course.seed, checkpoint)
+    inputs.append(recipe.track_pairs)
     scorer.logit.load_state_dict(detector.verdict[1].state_dict())
-    fit_discriminant(scorer.logit, crop_features, keep=0.5)
     scorer.logit.requires_grad_(False)  # it has seen far more faces than the tracks hold
     features = workspace.remember(
-        "track_features", inputs, lambda: track_features(encoder, pairs, recipe.track_pairs, course.rng("tracks"))
+        "track_features",
+        inputs,
+        lambda: track_features(encoder, pairs.with_poor_video(), recipe.track_pairs, course.rng("tracks")),
     )
     train_scorer(scorer, features, recipe.scorer, course.seed, workspace.path("face_scorer", inputs, recipe))
 
@@ -161,7 +149,7 @@ def _train_end_to_end(
         pair_maker(course, side, Branch.FACE, FACE_KINDS, forger)
         for side in split(course.learn_from, _VALIDATION_SHARE, seed + 1)
     )
-    warm_up(system, main, recipe.batch, recipe.encoder, seed, checkpoint("arcface"))
+    warm_up(system, main, recipe.batch, recipe.warm_up, seed, checkpoint("arcface"))
     train_on_videos(system, main, recipe.batch, recipe.scorer, seed, checkpoint("end_to_end"))
     for boosted, trained in ((encoder, system.encoder), (scorer, system.scorer)):
         boosted.main.load_state_dict(trained.state_dict())
@@ -177,9 +165,9 @@ def _train_end_to_end(
 
 def _trials(course: Course, forger: Forger) -> list[Trial]:
     """The held-out tracks as they are, or with forgeries of our own where none are labelled."""
-    if not len(load_faces([example for example in course.held_out if not example.is_fake], course.workspace)):
+    pairs = PairMaker(*_corpora(course, course.held_out, Branch.FACE), forger, FACE_KINDS)
+    if not len(pairs.genuine):
         return []
-    pairs = pair_maker(course, course.held_out, Branch.FACE, FACE_KINDS, forger)
     if len(pairs.labelled_fakes):
         return [
             _trial(example.is_fake, example.group, np.array([face.crop() for face in track[:SPAN_CROPS]]))
@@ -192,9 +180,7 @@ def _trials(course: Course, forger: Forger) -> list[Trial]:
 
 
 def _trial(is_fake: bool, group: str, crops: Array) -> Trial:
-    described = describe(crops, _describer())
-
     def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
-        return score_crops(crops, described, models)
+        return score_crops(crops, models)
 
     return Trial(is_fake, group, signals)

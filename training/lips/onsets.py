@@ -10,7 +10,7 @@ import numpy as np
 from deepsift.training.faces.degrade import as_filmed
 from deepsift.training.faces.faces import Face
 from deepsift.training.faces.forgeries import MOUTH_KINDS
-from deepsift.training.faces.pairs import PairMaker, uploaded_alike
+from deepsift.training.faces.pairs import PairMaker
 from deepsift.training.lips.clips import Talk
 from deepsift.training.loop import Random
 from deepsift.transforms.arrays import Array
@@ -50,7 +50,7 @@ def draw_onsets(talks: Sequence[Talk], pairs: PairMaker, count: int, rng: Random
             method, forged = fake.example.method, as_filmed(forged, rng)
         else:
             method, fake_viseme, forged = "", viseme, forge_frames(filmed, talk, pairs, rng)
-        pair = uploaded_alike(filmed, forged, None, rng)
+        pair = pairs.uploaded_alike(filmed, forged, None, rng)
         yield Onset(_crops(pair.genuine), False, viseme, _openings(filmed))
         yield Onset(_crops(pair.forged), True, fake_viseme, _openings(forged), method)
 

@@ -115,12 +115,12 @@ def _train_look(
         pairs,
         mouth_square,
         MOUTH_PIXELS,
-        (recipe.encoder, recipe.settling),
+        recipe.encoder,
         course.seed,
         workspace.path("mouth_encoder", inputs),
     )
-    inputs += [recipe.settling, recipe.sequences]
-    drawn = draw_onsets(talks, pairs, recipe.sequences, course.rng("onsets"))
+    inputs.append(recipe.sequences)
+    drawn = draw_onsets(talks, pairs.with_poor_video(), recipe.sequences, course.rng("onsets"))
     onsets = workspace.remember("onsets", inputs, lambda: encode_onsets(encoder, drawn, 2 * recipe.sequences))
     visemes, methods = rank_visemes(onsets)[:CHOSEN_VISEMES], sorted({onset.method for onset in onsets} - {""})
     methods = methods if len(methods) > 1 else []

@@ -18,15 +18,9 @@ from deepsift.serving.networks.speech import EncoderProbe, SpectrogramCnn
 from deepsift.training.course import Course, Trained, Trial
 from deepsift.training.loop import Random, Schedule, fit, tensor
 from deepsift.training.speech.corpus import first_window, load_speech, synthesise
-from deepsift.training.speech.features import (
-    GENUINE,
-    LABELLED,
-    NEURAL_KINDS,
-    PRETRAINED,
-    Features,
-    encoder,
-    features_by_kind,
-)
+from deepsift.training.speech.features import PRETRAINED, Features, encoder, features_by_kind
+from deepsift.training.speech.kinds import GENUINE, kinds_of_speech, teaches
+from deepsift.training.speech.texture import train_texture
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.policy import Cue
 from deepsift.transforms.record import Branch, Signal
@@ -34,10 +28,10 @@ from deepsift.transforms.speech.branch import encode, score_window
 from deepsift.transforms.speech.spectrogram import SHAPE
 from deepsift.transforms.speech.windows import SpeechWindow
 
-# Beside the probes the CNN loses as much as it gains, so it is reported but not weighed.
+# Beside the others the 50×34 CNN loses as much as it gains, so it is reported but not weighed.
 _CUES = {
-    "neural": Cue({"speech_neural": 1.0, "speech_cnn": 0.0}),
-    "vocoder": Cue({"speech_vocoder": 1.0}, discount=1.0),
+    "neural": Cue({"speech_neural": 0.6, "speech_texture_neural": 0.4, "speech_cnn": 0.0}),
+    "vocoder": Cue({"speech_vocoder": 0.65, "speech_texture_vocoder": 0.35}, discount=0.5),
 }
 _INVERSE_PENALTY = 0.001
 _CNN_BATCH = 64
@@ -45,8 +39,13 @@ _BASE_SHARE = 0.5  # of a fine-tuned probe: the mean of two linear models keeps 
 
 
 def train_speech(course: Course) -> Trained:
-    by_kind = features_by_kind(course)
-    weights = {"speech_probe": _train_probe(course, by_kind), "speech_cnn": _train_cnn(course, by_kind)}
+    kinds = kinds_of_speech(course)
+    by_kind = features_by_kind(course, kinds)
+    weights = {
+        "speech_probe": _train_probe(course, by_kind),
+        "speech_texture": train_texture(course, kinds),
+        "speech_cnn": _train_cnn(course, by_kind),
+    }
     return Trained(weights, _CUES, _trials(course), PRETRAINED)
 
 
@@ -62,9 +61,7 @@ def _train_probe(course: Course, by_kind: Mapping[str, Features]) -> Weights:
     }
     genuine = standard.pop(GENUINE)
     for head, is_neural in ((probe.neural, True), (probe.vocoder, False)):
-        fakes = np.vstack(
-            [values for kind, values in standard.items() if kind == LABELLED or (kind in NEURAL_KINDS) == is_neural]
-        )
+        fakes = np.vstack([values for kind, values in standard.items() if teaches(kind, neural=is_neural)])
         fitted = LogisticRegression(C=_INVERSE_PENALTY, class_weight="balanced", max_iter=500)
         fitted.fit(np.vstack([genuine, fakes]), np.repeat([0, 1], [len(genuine), len(fakes)]))
         for parameter, values in ((head.weight, fitted.coef_), (head.bias, fitted.intercept_)):

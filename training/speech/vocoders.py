@@ -17,7 +17,7 @@ from deepsift.transforms.media.values import SAMPLE_RATE
 with warnings.catch_warnings(action="ignore"):  # about pkg_resources
     import pyworld
 
-_MIMI = "kyutai/mimi"
+_MIMI, _MIMI_KILOHERTZ = "kyutai/mimi", 24
 
 
 def griffin_lim(samples: Samples, rng: Random) -> Samples:
@@ -67,12 +67,18 @@ def linear_prediction(samples: Samples, rng: Random) -> Samples:
     return np.asarray(signal.lfilter([1], [1, -0.95], rebuilt[2 * hop : -2 * hop]), np.float32)
 
 
-def neural_codec(samples: Samples, rng: Random) -> Samples:
+def neural_codec(samples: Samples, rng: Random, kilohertz: int = _MIMI_KILOHERTZ) -> Samples:
     """Mimi's tokens and back: the last stage of the speech language models."""
-    wave = torch.tensor(signal.resample_poly(samples, 3, 2), dtype=torch.float32, device=device())
+    ours = SAMPLE_RATE // 1000
+    wave = torch.tensor(signal.resample_poly(samples, kilohertz, ours), dtype=torch.float32, device=device())
     with torch.no_grad(), fast_precision():
         rebuilt = _mimi()(wave[None, None], num_quantizers=int(rng.choice([8, 12, 16, 32]))).audio_values
-    return np.asarray(signal.resample_poly(rebuilt[0, 0].float().cpu().numpy(), 2, 3), np.float32)
+    return np.asarray(signal.resample_poly(rebuilt[0, 0].float().cpu().numpy(), ours, kilohertz), np.float32)
+
+
+def stretched_codec(samples: Samples, rng: Random) -> Samples:
+    """Mimi at the wrong speed. Its traces then fall at other rates and pitches, as another codec's would."""
+    return neural_codec(samples, rng, _MIMI_KILOHERTZ + int(rng.choice([-5, -4, -3, -2, 2, 4, 6])))
 
 
 @functools.cache
@@ -83,5 +89,5 @@ def _mimi() -> Any:
 
 
 VOCODERS: dict[str, Callable[[Samples, Random], Samples]] = {
-    vocoder.__name__: vocoder for vocoder in (griffin_lim, world, linear_prediction, neural_codec)
+    vocoder.__name__: vocoder for vocoder in (griffin_lim, world, linear_prediction, neural_codec, stretched_codec)
 }

@@ -1,4 +1,4 @@
-"""The face branch: crops of each track through the face weighting and the GRU, and a few through the probe."""
+"""The face branch: crops of each track through the face weighting and the GRU, and a few through the transformer."""
 
 import collections
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.faces.crops import face_crop
 from deepsift.transforms.faces.tracks import Track
+from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.record import Branch, Signal, Span
 from deepsift.transforms.signals import signals_from
 
@@ -20,7 +21,7 @@ NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augmenta
 _MIN_CROPS = 2  # a face seen only once is most often no face
 _SHORTEST_TAIL_CROPS = 6  # a shorter rest joins the span before it
 _BATCH = 4
-_DESCRIBED_CROPS = 2
+_TRANSFORMER_CROPS = 2  # each costs five times as much as in the encoder
 _FLIP_SEED = 11
 
 
@@ -40,12 +41,12 @@ class FaceBranch:
         self._incomplete: list[_Sighting] = []
         self._scored: list[tuple[Track, float, float, list[Signal]]] = []
 
-    def see(self, faces: Mapping[Track, Array], seconds: float, images: Sequence[Image]) -> None:
-        """`images` ends with the sampled frame. Under augmentation, the frames before it come first."""
+    def see(self, faces: Mapping[Track, Array], seconds: float, pictures: Sequence[Picture]) -> None:
+        """`pictures` ends with the sampled frame. Under augmentation, the frames before it come first."""
         self._incomplete = []
         for track, landmarks in faces.items():
             waiting = self._waiting[track]
-            waiting.append(_Sighting(seconds, landmarks, [face_crop(image, landmarks) for image in images]))
+            waiting.append(_Sighting(seconds, landmarks, [face_crop(picture, landmarks) for picture in pictures]))
             self._incomplete.append(waiting[-1])
             if len(waiting) == SPAN_CROPS + _SHORTEST_TAIL_CROPS:
                 self._score(track, waiting[:SPAN_CROPS], waiting[SPAN_CROPS].seconds)
@@ -55,9 +56,9 @@ class FaceBranch:
     def wants_next_frame(self) -> bool:
         return any(len(sighting.crops) < len(self._flips) for sighting in self._incomplete)
 
-    def see_next_frame(self, image: Image) -> None:
+    def see_next_frame(self, picture: Picture) -> None:
         for sighting in self._incomplete:
-            sighting.crops.append(face_crop(image, sighting.landmarks))
+            sighting.crops.append(face_crop(picture, sighting.landmarks))
 
     def end(self, track: Track) -> None:
         if len(waiting := self._waiting.pop(track)) >= _MIN_CROPS:
@@ -78,25 +79,21 @@ class FaceBranch:
         for shift, flip in enumerate(self._flips):
             crops = np.stack([sighting.crops[min(shift, len(sighting.crops) - 1)] for sighting in sightings])
             crops = crops[:, :, ::-1].copy() if flip else crops
-            by_sequence.append(score_crops(crops, describe(crops, self._models), self._models))
+            by_sequence.append(score_crops(crops, self._models))
         signals = [
             Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)
         ]
         self._scored.append((track, sightings[0].seconds, end_seconds, signals))
 
 
-def describe(crops: Array, models: Backend) -> Array:
-    """The pretrained encoder's features, for a few of the crops: it costs ten times as much as ours."""
-    chosen = [part[len(part) // 2] for part in np.array_split(crops, min(_DESCRIBED_CROPS, len(crops)))]
-    return models.run("face_regions", crops=np.stack(chosen))["features"]
-
-
-def score_crops(crops: Array, described: Array, models: Backend) -> list[Signal]:
+def score_crops(crops: Array, models: Backend) -> list[Signal]:
     """The signals for successive crops of one face."""
     batches = (crops[start : start + _BATCH] for start in range(0, len(crops), _BATCH))
     features = np.concatenate([models.run("face_encoder", crops=batch)["features"] for batch in batches])
     logits = models.run("face_track", features=features[None])
-    probed = models.run("face_probe", features=described)["logit"].mean().item()
+    few = [part[len(part) // 2] for part in np.array_split(crops, min(_TRANSFORMER_CROPS, len(crops)))]
     return signals_from(
-        face_weighting=logits["weighted"].item(), face_gru=logits["recurrent"].item(), face_probe=probed
+        face_weighting=logits["weighted"].item(),
+        face_gru=logits["recurrent"].item(),
+        face_transformer=models.run("face_transformer", crops=np.stack(few))["logit"].mean().item(),
     )

@@ -1,4 +1,4 @@
-"""The speech branch: each window through the spectrogram CNN and the encoder's probes."""
+"""The speech branch: each window through the two CNNs and the encoder's probes."""
 
 from deepsift.serving.backend import Backend, Tensors
 from deepsift.transforms.record import Branch, Signal, Span
@@ -40,6 +40,11 @@ def encode(window: SpeechWindow, models: Backend) -> Tensors:
 def score_window(window: SpeechWindow, encoded: Tensors, models: Backend) -> list[Signal]:
     probes = models.run("speech_probe", statistics=encoded["statistics"])
     cnn = models.run("speech_cnn", spectrograms=spectrogram_image(window.samples)[None])
+    texture = models.run("speech_texture", samples=window.samples[None])
     return signals_from(
-        speech_cnn=cnn["logit"].item(), speech_neural=probes["neural"].item(), speech_vocoder=probes["vocoder"].item()
+        speech_cnn=cnn["logit"].item(),
+        speech_neural=probes["neural"].item(),
+        speech_vocoder=probes["vocoder"].item(),
+        speech_texture_neural=texture["neural"].item(),
+        speech_texture_vocoder=texture["vocoder"].item(),
     )
