@@ -28,13 +28,15 @@ def mtcnn_stage(name: str) -> InferenceSession:
         from facenet_pytorch.models import mtcnn
 
         from deepsift.serving.export import Storage, export_onnx
+        from deepsift.serving.networks.activation import with_quick_activations
 
         size, outputs = _MTCNN_STAGES[name]
         example = {"images": torch.zeros(1, 3, size, size)}
         varying = dict.fromkeys([*example, *outputs], (2, 3)) if name == "PNet" else None
-        export_onnx(getattr(mtcnn, name)(), example, outputs, path, varying=varying, storage=Storage.SINGLE)
+        network = with_quick_activations(getattr(mtcnn, name)())
+        export_onnx(network, example, outputs, path, varying=varying, storage=Storage.SINGLE)
 
-    return open_session(cached_file(f"mtcnn-{name}.onnx", convert))
+    return open_session(cached_file(f"mtcnn-{name}-2.onnx", convert))
 
 
 @functools.cache
