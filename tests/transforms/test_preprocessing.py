@@ -17,6 +17,7 @@ from deepsift.transforms.faces.sampling import FrameSampler
 from deepsift.transforms.lips.closure import closures
 from deepsift.transforms.lips.motion import Motion
 from deepsift.transforms.lips.phonemes import Phone, find_phones
+from deepsift.transforms.lips.synchrony import Match, is_talking, sync_logit
 from deepsift.transforms.lips.voice import Utterance
 from deepsift.transforms.media.lazy_image import LazyImage
 from deepsift.transforms.media.values import Sound
@@ -125,6 +126,14 @@ def test_a_crop_from_a_part_is_the_crop_from_the_whole(x, y, side, radians):
     size = round(side)
     whole = cv2.warpAffine(image, square.to_crop(size), (size, size), borderMode=cv2.BORDER_REPLICATE)
     assert np.abs(square.cut(lazy, size).astype(int) - whole).max() <= 4
+
+
+def test_a_misfit_counts_only_as_far_as_the_lips_move():
+    seconds, misfit = np.arange(0, 3, 0.02), Match(correlation=0.1, offset_seconds=0)
+    utterance = Utterance(seconds, None, {}, [], is_english=True)
+    barely, plainly = (Motion.of(seconds, reach * np.sin(25 * seconds)[:, None]) for reach in (0.005, 0.03))
+    assert is_talking(utterance, barely, misfit)
+    assert 0 < sync_logit(utterance, barely, misfit) < 0.5 * sync_logit(utterance, plainly, misfit)
 
 
 def test_an_open_mouth_at_a_p_is_a_miss_against_its_own_closed_reference():

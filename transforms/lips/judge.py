@@ -16,7 +16,7 @@ from deepsift.transforms.lips.flicker import GreyFace, flicker_logit
 from deepsift.transforms.lips.look import look_logits, onset_crops
 from deepsift.transforms.lips.motion import Motion
 from deepsift.transforms.lips.mouth import measure_face, mouth_crop
-from deepsift.transforms.lips.synchrony import Match, best_match, is_talking
+from deepsift.transforms.lips.synchrony import Match, best_match, is_talking, sync_logit
 from deepsift.transforms.lips.voice import Utterance
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.record import Signal
@@ -67,7 +67,10 @@ def find_speaker(utterance: Utterance, faces: Iterable[Footage]) -> tuple[int, M
 
 def judge(utterance: Utterance, face: Footage, match: Match, models: Backend, settings: Mapping[str, Any]) -> Judgement:
     offset, abstentions = match.offset_seconds, {}
-    logits = {"lip_sync": match.logit, **affect_logits(utterance, face.motion, offset, models)}
+    logits = {
+        "lip_sync": sync_logit(utterance, face.motion, match),
+        **affect_logits(utterance, face.motion, offset, models),
+    }
     if crops := onset_crops(
         utterance.phones, offset, face.seconds, [view.crop for view in face.views], settings["visemes"]
     ):

@@ -14,6 +14,7 @@ MAX_OFFSET_SECONDS = 0.28
 
 _MIN_STEPS = 40  # 0.8 s of speech with the face in view
 _MIN_MOVEMENT, _MIN_FITTING_MOVEMENT = 0.003, 0.001  # of the opening, as a share of the face
+_PLAIN_MOVEMENT = 0.004
 _EVEN_CORRELATION, _LOGITS_PER_CORRELATION = 0.33, 10
 
 
@@ -25,23 +26,28 @@ class Match(NamedTuple):
     def fits(self) -> bool:
         return self.correlation >= _EVEN_CORRELATION
 
-    @property
-    def logit(self) -> float:
-        return _LOGITS_PER_CORRELATION * (_EVEN_CORRELATION - self.correlation)
-
 
 def is_talking(utterance: Utterance, motion: Motion, match: Match) -> bool:
     """Whether the mouth moves in most of the speech. A smile or a gasp is not enough.
 
     Some people move their lips no more than a listener does. They count only if that fits the sound.
     """
+    return _movement(utterance, motion) >= (_MIN_FITTING_MOVEMENT if match.fits else _MIN_MOVEMENT)
+
+
+def sync_logit(utterance: Utterance, motion: Motion, match: Match) -> float:
+    """Lips that barely move are mostly the landmarks' jitter, which fits no sound, so their misfit counts for less."""
+    logit = _LOGITS_PER_CORRELATION * (_EVEN_CORRELATION - match.correlation)
+    trust = np.interp(_movement(utterance, motion), [_MIN_MOVEMENT, _PLAIN_MOVEMENT], [0, 1])
+    return logit if match.fits else logit * float(trust)
+
+
+def _movement(utterance: Utterance, motion: Motion) -> float:
     _, steps = motion.steps_at(utterance.seconds)
     if len(steps) < _MIN_STEPS:
-        return False
-    opening = motion.changes[steps, OPENING]
-    seconds = np.array_split(opening, max(1, round(len(steps) * STEP_SECONDS)))
-    needed = _MIN_FITTING_MOVEMENT if match.fits else _MIN_MOVEMENT
-    return bool(np.median([part.std() for part in seconds]) >= needed)
+        return 0.0
+    seconds = np.array_split(motion.changes[steps, OPENING], max(1, round(len(steps) * STEP_SECONDS)))
+    return float(np.median([part.std() for part in seconds]))
 
 
 def best_match(utterance: Utterance, motion: Motion) -> Match | None:
