@@ -83,18 +83,13 @@ def test_terraform_validates_against_the_google_provider(tmp_path):
     (provider,) = (INSTALLED / "tools").glob("**/hashicorp/google")
 
     def call(*arguments):
-        # Terraform gives its provider a fixed minute to start, which a stalled machine can miss.
-        for _attempt in range(5):
-            done = subprocess.run(
-                [terraform, *arguments],
-                cwd=folder,
-                env=os.environ | {"CHECKPOINT_DISABLE": "1"},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-            )
-            if "timeout while waiting for plugin to start" not in done.stdout + done.stderr:
-                break
+        done = subprocess.run(
+            [terraform, *arguments],
+            cwd=folder,
+            env=os.environ | {"CHECKPOINT_DISABLE": "1"},
+            capture_output=True,
+            text=True,
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

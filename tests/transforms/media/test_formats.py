@@ -1,5 +1,7 @@
 """The same content, however it is stored, decodes to the same pictures and sound and scores alike."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
@@ -106,7 +108,10 @@ SOUNDS = {
 
 @pytest.mark.parametrize("name", VIDEOS)
 def test_video_formats(name, tmp_path, decode, scan, reference):
-    path = media.write(tmp_path / name, FRAMES, SOUND, **VIDEOS[name])
+    # Run as root, SVT-AV1 makes its caller's thread real-time. Servers that inherited that would starve each other.
+    with ThreadPoolExecutor(1) as spare_thread:
+        path = spare_thread.submit(media.write, tmp_path / name, FRAMES, SOUND, **VIDEOS[name]).result()
+    assert os.sched_getscheduler(0) != os.SCHED_FIFO
     sounds, frames, _ = decode(path)
     assert len(frames) == len(FRAMES) and frames[0][0] < 0.15
     assert difference(frames[20][1], media.portrait()) < 5
