@@ -16,6 +16,7 @@ from deepsift.training.files import read_sound, shared_decoder
 from deepsift.training.labels import read_labels
 from deepsift.transforms import score_file
 from deepsift.transforms.arrays import Image
+from deepsift.transforms.fusion import FLAGGED_FROM
 from tests import media
 
 _ACROSS, _TILE_PIXELS, _FPS, _MOST_FRAMES = 3, 256, 25, 100
@@ -49,4 +50,4 @@ if __name__ == "__main__":
     print(f"{np.mean([len(record.faces) for record in records]):.1f} face tracks in a crowd")
     for score in ("score", "face_score", "speech_score", "lip_score"):
         judged = [value for record in records if (value := getattr(record, score)) is not None]
-        print(f"{score}: {sum(value >= 0.5 for value in judged)} flagged of {len(judged)} judged")
+        print(f"{score}: {sum(value >= FLAGGED_FROM for value in judged)} flagged of {len(judged)} judged")

@@ -28,10 +28,10 @@ WHISPER_BASE = Pretrained(
 
 def converted(source: Pretrained) -> Path:
     """The encoder as an ONNX file: fetched, verified and converted on first use."""
-    convert = {WHISPER_BASE.conversion: _convert_whisper}.get(source.conversion)
-    if convert is None:
+    if source.conversion != WHISPER_BASE.conversion:
         raise ModelError(f"this release does not know the conversion {source.conversion}; upgrade deepsift")
-    return cached_file(f"{source.conversion}-{source.identity[:16]}.onnx", lambda path: convert(download(source), path))
+    name = f"{source.conversion}-{source.identity[:16]}.onnx"
+    return cached_file(name, lambda path: _convert_whisper(download(source), path))
 
 
 def download(source: Pretrained) -> Path:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from deepsift.serving.networks.fourier import fourier_filters
+
 _FFT, _HOP = 512, 128
 _FLOOR = 2e-3  # about 50 dB under speech at the standard loudness
 _BANDS = 4
@@ -18,11 +20,10 @@ class TextureCnn(nn.Module):
 
     def __init__(self, channels: list[int]) -> None:
         super().__init__()
-        waves = torch.fft.rfft(torch.diag(torch.hann_window(_FFT))).T
-        turn = torch.exp(-2j * torch.pi * torch.arange(len(waves)) * _HOP / _FFT)[1:, None]
+        turn = torch.exp(-2j * torch.pi * torch.arange(_FFT // 2 + 1) * _HOP / _FFT)[1:, None]
         self.fourier: Tensor
         self.turn: Tensor  # undoes the advance that a steady tone at each bin's centre has over a hop
-        self.register_buffer("fourier", torch.cat([waves.real, waves.imag])[:, None], persistent=False)
+        self.register_buffer("fourier", fourier_filters(_FFT), persistent=False)
         self.register_buffer("turn", torch.stack([turn.real, turn.imag]), persistent=False)
         layers: list[nn.Module] = []
         for number, (taken, given) in enumerate(zip([_PLANES, *channels], channels, strict=False)):

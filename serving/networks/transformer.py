@@ -2,12 +2,12 @@
 
 import timm
 import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from deepsift.serving.networks.images import standardised
 
 _ARCHITECTURE = "vit_small_patch14_dinov2"
-_MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class FaceTransformer(nn.Module):
@@ -21,7 +21,7 @@ class FaceTransformer(nn.Module):
             block.attn.fused_attn = False  # on a CPU, the fused kernel takes four times as long
         self.width: int = 2 * self.backbone.num_features
         self.logit = nn.Linear(self.width, 1)
-        self.mean, self.spread = 255 * torch.tensor(_MEAN), 255 * torch.tensor(_SPREAD)
+        self.mean, self.spread = 255 * torch.tensor(IMAGENET_DEFAULT_MEAN), 255 * torch.tensor(IMAGENET_DEFAULT_STD)
 
     def feature_map(self, crops: Tensor) -> Tensor:
         """Each patch's token beside the class token."""

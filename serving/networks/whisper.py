@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchaudio.functional import melscale_fbanks
 
+from deepsift.serving.networks.fourier import fourier_filters
+
 _FFT, _HOP, _MELS, _HEAD_WIDTH = 400, 160, 80, 64
 _START_TOKEN = 50258
 _FIRST_TOKENS = [*range(50259, 50358), 50362]  # the languages, English first, and then "no speech"
@@ -86,9 +88,7 @@ class WhisperFeatures(nn.Module):
         self.encoder, self.decoder = _Stack(encoder, decodes=False), _Stack(decoder, decodes=True)
         tokens = decoder["embed_tokens.weight"]
         self.start, self.first_tokens = tokens[_START_TOKEN] + self.decoder.positions[0], tokens[_FIRST_TOKENS]
-        # The Fourier transform as a convolution, which every ONNX runtime has.
-        waves = torch.fft.rfft(torch.diag(torch.hann_window(_FFT))).T
-        self.fourier = torch.cat([waves.real, waves.imag])[:, None]
+        self.fourier = fourier_filters(_FFT)
         self.mel = melscale_fbanks(_FFT // 2 + 1, 0, 8000, _MELS, 16_000, "slaney", "slaney").T
 
     def log_mel(self, samples: Tensor) -> Tensor:

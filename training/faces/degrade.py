@@ -27,12 +27,12 @@ def as_filmed(frames: Sequence[Face], rng: Random) -> list[Face]:
 def as_uploaded(frames: Sequence[Face], rng: Random) -> list[Face]:
     """Scaling, filtering and compression: what happens afterwards."""
     scale = min(1.0, np.interp(rng.random(), [0, 0.1, 0.5, 0.8, 1], [56, 90, 150, 224, 300]) / frames[0].pixels)
-    size = tuple(max(16, 2 * round(side * scale / 2)) for side in frames[0].image.shape[1::-1])
+    size = _even_size(frames[0].image, scale)
     images = [cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA) for frame in frames]
     seed = rng.integers(2**32)
     images = _compress([_filter(image, np.random.default_rng(seed)) for image in images], rng)
     if rng.random() < 0.2:  # enlarged and uploaded again
-        size = tuple(2 * round(side * max(1.0, 200 / (scale * frames[0].pixels)) / 2) for side in size)
+        size = _even_size(images[0], max(1.0, 200 / (scale * frames[0].pixels)))
         images = _compress([cv2.resize(image, size, interpolation=cv2.INTER_CUBIC) for image in images], rng)
     return _with_landmarks(images, frames)
 
@@ -43,7 +43,7 @@ def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
     The face then looks softer and more ghostly than its surroundings, just as a forged one does.
     """
     scale = min(1.0, np.exp(rng.uniform(np.log(56), np.log(200))) / frames[0].pixels)
-    size = tuple(max(16, 2 * round(side * scale / 2)) for side in frames[0].image.shape[1::-1])
+    size = _even_size(frames[0].image, scale)
     shrinking = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR], p=[0.8, 0.2]))
     images = [cv2.resize(frame.image, size, interpolation=shrinking) for frame in frames]
     moves = _head_movement(frames[0].landmarks * scale, images[0].shape, rng)
@@ -55,10 +55,15 @@ def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
     options = {"qp": str(quantiser), "preset": "veryfast", "x264-params": f"ipratio={key_frame_gain}"} | _NO_DELAY
     images = _through_codec(images, "libx264", options, [_displaced(images[0], moves * t) for t in (2, 1)])
     if rng.random() < 0.75:
-        size = tuple(2 * round(side * max(1.0, 165 / (scale * frames[0].pixels)) / 2) for side in size)
+        size = _even_size(images[0], max(1.0, 165 / (scale * frames[0].pixels)))
         enlarging = int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
         images = _compress([cv2.resize(image, size, interpolation=enlarging) for image in images], rng)
     return _with_landmarks(images, frames)
+
+
+def _even_size(image: Image, scale: float) -> tuple[int, ...]:
+    """A width and height that the video encoders accept."""
+    return tuple(max(16, 2 * round(side * scale / 2)) for side in image.shape[1::-1])
 
 
 def _with_landmarks(resized: list[Image], frames: Sequence[Face]) -> list[Face]:

@@ -38,8 +38,10 @@ def is_talking(utterance: Utterance, motion: Motion, match: Match) -> bool:
 def sync_logit(utterance: Utterance, motion: Motion, match: Match) -> float:
     """Lips that barely move are mostly the landmarks' jitter, which fits no sound, so their misfit counts for less."""
     logit = _LOGITS_PER_CORRELATION * (_EVEN_CORRELATION - match.correlation)
+    if match.fits:
+        return logit
     trust = np.interp(_movement(utterance, motion), [_MIN_MOVEMENT, _PLAIN_MOVEMENT], [0, 1])
-    return logit if match.fits else logit * float(trust)
+    return logit * float(trust)
 
 
 def _movement(utterance: Utterance, motion: Motion) -> float:

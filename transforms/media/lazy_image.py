@@ -22,14 +22,19 @@ class LazyImage:
 
     def __getitem__(self, wanted: tuple[slice, slice]) -> Image:
         rows, columns = wanted
-        for (left, top, right, bottom), image in self._held:
+        (left, top, _, _), image = self._part_with(rows, columns)
+        return image[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+
+    def _part_with(self, rows: slice, columns: slice) -> tuple[Region, Image]:
+        for region, image in self._held:
+            left, top, right, bottom = region
             if top <= rows.start and rows.stop <= bottom and left <= columns.start and columns.stop <= right:
-                return image[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+                return region, image
         (height, width), spare = self.shape, round(_SPARE_SHARE * (rows.stop - rows.start))
         left, top = max(0, columns.start - spare), max(0, rows.start - spare)
         region = (left, top, min(width, columns.stop + spare), min(height, rows.stop + spare))
-        self._held.append((region, image := self.fetch_part(region)))
-        return image[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+        self._held.append((region, self.fetch_part(region)))
+        return self._held[-1]
 
 
 Picture = Image | LazyImage
