@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from benchmarks.harness import MEGABYTE, SAMPLE, measure
 from deepsift.transforms import score_file
-from deepsift.transforms.record import to_table
 from deepsift.transforms.results.files import write_file
 from deepsift.transforms.results.layout import new_file, partition
+from deepsift.transforms.results.record import to_table
 from deepsift.transforms.sources.listing import list_uploads
 from deepsift.transforms.sources.upload import Upload
 

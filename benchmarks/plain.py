@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from facenet_pytorch import MTCNN
 
-from deepsift.serving.bundle import load_bundle
 from deepsift.serving.networks.catalogue import to_network
 from deepsift.serving.networks.whisper import WhisperFeatures
 from deepsift.serving.pretrained import WHISPER_BASE, download
 from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.faces.crops import Square
-from deepsift.transforms.faces.locate import follow_face
-from deepsift.transforms.lips.flicker import flicker_logit
-from deepsift.transforms.lips.judge import MouthView
-from deepsift.transforms.lips.phonemes import find_phones
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.detectors.lip.flicker import flicker_logit
+from deepsift.transforms.detectors.lip.judge import MouthView
+from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
 from deepsift.transforms.media.values import SAMPLE_RATE, Sound
-from deepsift.transforms.speech.spectrogram import spectrogram_image
-from deepsift.transforms.speech.windows import MIN_SECONDS, speech_windows
+from deepsift.transforms.perception.faces.crops import Square
+from deepsift.transforms.perception.faces.locate import follow_face
+from deepsift.transforms.perception.speech.phonemes import find_phones
+from deepsift.transforms.perception.speech.windows import MIN_SECONDS, speech_windows
 
 _TRANSFORMER_EVERY = 6  # two crops in twelve
 _MOUTH_CROPS_PER_WINDOW = 20  # four frames for each of five visemes

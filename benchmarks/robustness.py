@@ -18,7 +18,7 @@ from deepsift.training.labels import read_labels
 from deepsift.training.metrics import ALL, OVERALL, measure, slices, with_interval
 from deepsift.transforms import score_file
 from deepsift.transforms.arrays import Samples
-from deepsift.transforms.record import Branch
+from deepsift.transforms.results.record import Branch
 from tests import media
 
 

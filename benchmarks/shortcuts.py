@@ -13,7 +13,7 @@ from deepsift.training.files import read_sound
 from deepsift.training.labels import read_labels
 from deepsift.transforms import read_results
 from deepsift.transforms.media.values import SAMPLE_RATE
-from deepsift.transforms.record import Branch, Record, from_table
+from deepsift.transforms.results.record import Branch, Record, from_table
 
 
 def of_picture(record: Record) -> dict[str, float]:

@@ -18,8 +18,8 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import DEEPSIFT, SAMPLE, resident_megabytes
-from deepsift.serving import storage
 from deepsift.transforms.results.reader import read_files
+from deepsift.transforms.sources import storage
 from tests import services
 
 _GAP_SECONDS = 3

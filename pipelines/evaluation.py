@@ -6,16 +6,16 @@ from typing import Any
 
 from deepsift.pipelines.batch.run import run_batch
 from deepsift.pipelines.job import Job
-from deepsift.serving import storage
 from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
 from deepsift.training.metrics import ALL, OVERALL, measure, slices, with_interval
 from deepsift.training.plots import plots
-from deepsift.transforms.fusion import apply_policy
-from deepsift.transforms.policy import Policy
-from deepsift.transforms.record import Branch, from_table
 from deepsift.transforms.results.reader import read_results
+from deepsift.transforms.results.record import Branch, from_table
+from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.verdicts.policy import Policy
 
 _COLUMNS = {
     "real": "real",

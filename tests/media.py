@@ -61,8 +61,8 @@ def talking_face(sound, fps=25):
     """The portrait as a puppet, whose jaw drops with the loudness of the vowels."""
     from scipy import signal
 
-    from deepsift.transforms.faces import topology
-    from deepsift.transforms.faces.locate import locate_faces
+    from deepsift.transforms.perception.faces import topology
+    from deepsift.transforms.perception.faces.locate import locate_faces
 
     image = portrait()
     landmarks = locate_faces(image)[0]

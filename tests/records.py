@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from deepsift.transforms.policy import BranchPolicy, Cue, Policy
-from deepsift.transforms.record import Branch, Record, Span
+from deepsift.transforms.results.record import Branch, Record, Span
 from deepsift.transforms.signals import signals_from
+from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 POLICY = Policy({branch.value: BranchPolicy({"only": Cue({f"{branch}_signal": 1.0})}, 2.5, 2.0) for branch in Branch})

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from deepsift.pipelines.arguments import build_parser
-from deepsift.serving.bundle import load_bundle
+from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.errors import ErrorCode
-from deepsift.transforms.record import SCHEMA
+from deepsift.transforms.results.record import SCHEMA
 from tests import media
 
 ROOT = Path(__file__).parent.parent

@@ -12,10 +12,10 @@ from sklearn.model_selection import GroupKFold
 
 from deepsift.training.labels import Example
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.fusion import apply_policy, weigh_runs
-from deepsift.transforms.policy import BranchPolicy, Cue, Policy
-from deepsift.transforms.record import Branch, Record, Span
+from deepsift.transforms.results.record import Branch, Record, Span
 from deepsift.transforms.signals import logit_of
+from deepsift.transforms.verdicts.fusion import apply_policy, weigh_runs
+from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 
 FEWEST_GENUINE = 5
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from deepsift.training.course import Course
+    from deepsift.training.plan import TrainingPlan
 
 
-def after_training(course: "Course", command: str, results: Sequence[str]) -> str:
+def after_training(plan: "TrainingPlan", command: str, results: Sequence[str]) -> str:
     """A new card. That of a fine-tuned bundle is quoted, since its credits still apply but not its figures."""
-    counts = collections.Counter((e.dataset or "unnamed", "fake" if e.is_fake else "real") for e in course.learn_from)
+    counts = collections.Counter((e.dataset or "unnamed", "fake" if e.is_fake else "real") for e in plan.learn_from)
     data = ", ".join(f"{dataset} ({count:,} {label})" for (dataset, label), count in sorted(counts.items()))
-    lines = [f"Seed {course.seed}. Learnt from {data}; {len(course.held_out):,} files were held out.", *results]
+    lines = [f"Seed {plan.seed}. Learnt from {data}; {len(plan.held_out):,} files were held out.", *results]
     card = with_section("# Model card\n", "Training", command, lines)
-    if course.base:
-        card += "\n## The bundle that it started from\n\n" + re.sub(r"(?m)^", "> ", course.base.card.strip()) + "\n"
+    if plan.base:
+        card += "\n## The bundle that it started from\n\n" + re.sub(r"(?m)^", "> ", plan.base.card.strip()) + "\n"
     return card
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from deepsift.transforms.record import Branch
+from deepsift.transforms.results.record import Branch
 from deepsift.transforms.sources.listing import spellings
 
 _IS_FAKE = {"real": False, "genuine": False, "bonafide": False, "fake": True, "forged": True, "spoof": True}

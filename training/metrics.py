@@ -10,8 +10,8 @@ from sklearn import metrics
 from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.fusion import FLAGGED_FROM
-from deepsift.transforms.record import Branch, Record, Status
+from deepsift.transforms.results.record import Branch, Record, Status
+from deepsift.transforms.verdicts.fusion import FLAGGED_FROM
 
 OVERALL, ALL = "overall", "all"
 

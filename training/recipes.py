@@ -19,7 +19,7 @@ def _amount(default: Any) -> Any:
 class DetectorSchedules:
     learning: Schedule
     settling: Schedule | None  # for a network with batch normalisation
-    levelling: Schedule | None
+    ranking: Schedule | None
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class SpeechRecipe:
             "stretched_codec": 600,
         }
     )
-    texture_hearings: int = 3  # of each sound, in different surroundings
+    texture_augmentations: int = 3  # of each sound, in different surroundings
     texture_channels: tuple[int, ...] = (16, 32, 48, 64, 64)
     texture: Schedule = Schedule(7000, 3e-3, weight_decay=0.05)
     cnn_channels: int = 16
@@ -80,7 +80,7 @@ class Recipe:
     speech: SpeechRecipe = SpeechRecipe()
     lips: LipRecipe = LipRecipe()
     pretrained: bool = True  # start image encoders from their ImageNet weights
-    trials: int = _amount(150)  # of each label, where held-out fakes must be synthesised
+    held_out: int = _amount(150)  # of each label, where held-out fakes must be synthesised
 
     def scaled(self, effort: float, *, fine_tuning: bool = False) -> "Recipe":
         scaled: Recipe = _scaled(self, effort, _FINE_TUNING_RATE if fine_tuning else 1.0)
@@ -100,7 +100,7 @@ PRESETS = {
             end_to_end=True,
             boosting=Schedule(1500, 1e-3, weight_decay=0),
         ),
-        SpeechRecipe(genuine=20_000, labelled_fakes=20_000, texture_hearings=1, cnn_channels=32, cnn_hidden=128),
+        SpeechRecipe(genuine=20_000, labelled_fakes=20_000, texture_augmentations=1, cnn_channels=32, cnn_hidden=128),
         LipRecipe(
             backbone="legacy_xception",
             frozen_stages=0,

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from deepsift.serving.backend import Backend
+from deepsift.transforms.detectors.face.detector import NEIGHBOURS, SECONDS_PER_CROP, FaceBranch
+from deepsift.transforms.detectors.lip.detector import LipBranch
+from deepsift.transforms.detectors.speech.detector import SpeechBranch
 from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.faces.boxes import bounds
-from deepsift.transforms.faces.branch import NEIGHBOURS, SECONDS_PER_CROP, FaceBranch
-from deepsift.transforms.faces.locate import locate_faces
-from deepsift.transforms.faces.sampling import FrameSampler
-from deepsift.transforms.faces.tracks import Track, Tracker
 from deepsift.transforms.limits import Limits
-from deepsift.transforms.lips.branch import LipBranch
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.lazy_image import LazyImage, Picture
 from deepsift.transforms.media.values import Frame, Measurements
-from deepsift.transforms.record import Abstention, Box, Branch, FaceTrack, Segment, Span
-from deepsift.transforms.speech.branch import SpeechBranch
-from deepsift.transforms.speech.windows import speech_windows
+from deepsift.transforms.perception.faces.boxes import bounds
+from deepsift.transforms.perception.faces.locate import locate_faces
+from deepsift.transforms.perception.faces.sampling import FrameSampler
+from deepsift.transforms.perception.faces.tracks import Track, Tracker
+from deepsift.transforms.perception.speech.windows import speech_windows
+from deepsift.transforms.results.record import Abstention, Box, Branch, FaceTrack, Segment, Span
 from deepsift.transforms.timing import StageTimes
 
 _LIMITS_ON_LENGTH = {ErrorCode.DURATION_LIMIT, ErrorCode.TIME_LIMIT}

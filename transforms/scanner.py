@@ -14,22 +14,23 @@ import cv2
 import numpy as np
 
 from deepsift.serving.backend import Backend, InProcessBackend
-from deepsift.serving.bundle import STARTER, Bundle, load_bundle, short_digest
+from deepsift.serving.bundle import STARTER, Bundle, short_digest
 from deepsift.serving.errors import ModelError
 from deepsift.serving.locators import load_locators
 from deepsift.serving.pretrained import converted
 from deepsift.serving.triton.address import TritonServer
 from deepsift.transforms.analysis import analyse
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
 from deepsift.transforms.errors import UploadError
-from deepsift.transforms.fusion import apply_policy
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.media.values import SAMPLE_RATE
-from deepsift.transforms.policy import Policy
-from deepsift.transforms.record import Attribute, Branch, Record, Status
+from deepsift.transforms.results.record import Attribute, Branch, Record, Status
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.speech.spectrogram import spectrogram_image
 from deepsift.transforms.timing import StageTimes
+from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.verdicts.policy import Policy
 
 # Raise this with any change to decoding, sampling or cropping that moves a signal.
 _PREPROCESSING_VERSION = 1

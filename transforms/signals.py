@@ -3,7 +3,7 @@
 import math
 
 from deepsift.serving.errors import ModelError
-from deepsift.transforms.record import Signal
+from deepsift.transforms.results.record import Signal
 
 _MIN_LOGIT, _MAX_LOGIT = -700.0, 30.0  # beyond them, a score would round to exactly 0 or 1 and lose its logit
 

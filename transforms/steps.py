@@ -10,14 +10,14 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.utils.shared import Shared
 
-from deepsift.serving import storage
 from deepsift.serving.bundle import STARTER
 from deepsift.serving.errors import ModelError, ModelUnavailableError
 from deepsift.serving.triton.address import TritonServer
-from deepsift.transforms.record import Record
 from deepsift.transforms.results.reader import finished_ids
+from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.writer import ResultWriter
 from deepsift.transforms.scanner import ScanSettings, check_models, shared_scanner
+from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.timing import StageTimes
 

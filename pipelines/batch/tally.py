@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import apache_beam as beam
 
-from deepsift.transforms.record import OUTCOMES, Record
+from deepsift.transforms.results.record import OUTCOMES, Record
 from deepsift.transforms.sources.listing import Unlisted
 from deepsift.transforms.steps import Deferred
 

@@ -10,11 +10,11 @@ from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentP
 
 from deepsift.pipelines.exits import UsageError
 from deepsift.pipelines.job import Job
-from deepsift.serving import storage
 from deepsift.serving.bundle import HUB, STARTER
 from deepsift.serving.triton.address import TritonServer
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.scanner import ScanSettings, check_models
+from deepsift.transforms.sources import storage
 
 _WORKER_BYTES = 2 * 2**30
 _COMMIT_SECONDS = {False: 25, True: 5}  # by whether the job streams

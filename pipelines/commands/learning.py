@@ -11,14 +11,14 @@ from pathlib import Path
 from deepsift.pipelines.commands.job import job_from
 from deepsift.pipelines.evaluation import scan_examples, write_evaluation
 from deepsift.pipelines.exits import DONE, UsageError
-from deepsift.serving import storage
-from deepsift.serving.bundle import load_bundle, save_bundle
 from deepsift.training import calibration, card
 from deepsift.training.labels import read_labels
 from deepsift.training.metrics import measure, slices, with_interval
-from deepsift.transforms.policy import Policy
-from deepsift.transforms.record import Branch
+from deepsift.transforms.bundles import load_bundle, save_bundle
+from deepsift.transforms.results.record import Branch
 from deepsift.transforms.scanner import load_complete_bundle
+from deepsift.transforms.sources import storage
+from deepsift.transforms.verdicts.policy import Policy
 
 
 def evaluate(arguments: argparse.Namespace) -> int:
@@ -61,7 +61,7 @@ def calibrate(arguments: argparse.Namespace) -> int:
 
 
 def train(arguments: argparse.Namespace) -> int:
-    from deepsift.training.course import Course
+    from deepsift.training.plan import TrainingPlan
     from deepsift.training.recipes import PRESETS
     from deepsift.training.splits import split
     from deepsift.training.train import train_bundle
@@ -73,9 +73,9 @@ def train(arguments: argparse.Namespace) -> int:
     )
     recipe = PRESETS[arguments.preset].scaled(arguments.effort or (0.1 if base else 1.0), fine_tuning=base is not None)
     work = arguments.work_dir or Path(f"{arguments.output.removeprefix(storage.GCS).rstrip('/')}.work")
-    course = Course(learn_from, held_out, recipe, base, Workspace(work), arguments.seed)
-    bundle, lines = train_bundle(course, [branch for branch in Branch if branch in (arguments.branch or Branch)])
-    save_bundle(replace(bundle, card=card.after_training(course, _command_line(), lines)), arguments.output)
+    plan = TrainingPlan(learn_from, held_out, recipe, base, Workspace(work), arguments.seed)
+    bundle, lines = train_bundle(plan, [branch for branch in Branch if branch in (arguments.branch or Branch)])
+    save_bundle(replace(bundle, card=card.after_training(plan, _command_line(), lines)), arguments.output)
     print(
         "",
         *lines,

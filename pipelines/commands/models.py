@@ -3,8 +3,8 @@
 import argparse
 
 from deepsift.pipelines.exits import DONE
-from deepsift.serving import storage
 from deepsift.transforms.scanner import Scanner, ScanSettings, load_complete_bundle
+from deepsift.transforms.sources import storage
 
 
 def prepare(arguments: argparse.Namespace) -> int:
@@ -14,9 +14,10 @@ def prepare(arguments: argparse.Namespace) -> int:
 
 
 def export_triton(arguments: argparse.Namespace) -> int:
-    from deepsift.serving.triton.repository import export_repository
+    from deepsift.serving.triton.repository import repository_files
 
     bundle, folder = load_complete_bundle(arguments.models), storage.absolute(arguments.repository)
-    export_repository(bundle, folder, cpu=arguments.cpu, python_backend=arguments.python_backend)
+    for name, content in repository_files(bundle, cpu=arguments.cpu, python_backend=arguments.python_backend):
+        storage.write_atomically(f"{folder}/{name}", content)
     print(f"Wrote {len(bundle.model_names)} models. Serve them with: tritonserver --model-repository={folder}")
     return DONE

@@ -3,9 +3,9 @@
 import argparse
 
 from deepsift.pipelines.exits import DONE, UsageError
-from deepsift.serving import storage
 from deepsift.transforms.results import compaction
 from deepsift.transforms.results.layout import result_files
+from deepsift.transforms.sources import storage
 
 
 def compact(arguments: argparse.Namespace) -> int:

@@ -16,9 +16,9 @@ from deepsift.pipelines.job import Job
 from deepsift.pipelines.streaming.folder import start_watching
 from deepsift.pipelines.streaming.graph import scan_notices
 from deepsift.pipelines.supervise import Supervisor
-from deepsift.serving import storage
 from deepsift.transforms.results.writer import commit_all_before_exit
 from deepsift.transforms.scanner import shared_scanner
+from deepsift.transforms.sources import storage
 
 _DRAIN_SECONDS = 20  # within the 30 s that Kubernetes allows after SIGTERM
 

@@ -12,20 +12,20 @@ import torch
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.networks.catalogue import to_main_network
 from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.detectors.lip.mouth import mouth_crop
+from deepsift.transforms.detectors.speech.spectrogram import RANGE_DB, decibels
 from deepsift.transforms.errors import UploadError
-from deepsift.transforms.faces.boxes import bounds, overlap
-from deepsift.transforms.faces.crops import face_crop
-from deepsift.transforms.faces.locate import locate_faces
-from deepsift.transforms.faces.sampling import FrameSampler
 from deepsift.transforms.limits import Limits
-from deepsift.transforms.lips.mouth import mouth_crop
 from deepsift.transforms.media.decoder import Decoder, Media
 from deepsift.transforms.media.values import SAMPLE_RATE
-from deepsift.transforms.policy import Policy
-from deepsift.transforms.record import Branch, Record, Span
+from deepsift.transforms.perception.faces.boxes import bounds, overlap
+from deepsift.transforms.perception.faces.crops import face_crop
+from deepsift.transforms.perception.faces.locate import locate_faces
+from deepsift.transforms.perception.faces.sampling import FrameSampler
+from deepsift.transforms.results.record import Branch, Record, Span
 from deepsift.transforms.scanner import model_versions
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.speech.spectrogram import RANGE_DB, decibels
+from deepsift.transforms.verdicts.policy import Policy
 
 _CROPS = 3
 _SHOWN_PIXELS = 160

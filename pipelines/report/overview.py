@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.record import OUTCOMES, Branch, Record, from_table
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.reader import is_newest, read_files, read_results
+from deepsift.transforms.results.record import OUTCOMES, Branch, Record, from_table
 
 QUEUE_LENGTH = 1000
 

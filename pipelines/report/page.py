@@ -10,7 +10,7 @@ import numpy as np
 
 from deepsift.pipelines.report import wording
 from deepsift.pipelines.report.overview import survey, whole_records
-from deepsift.transforms.record import OUTCOMES, Branch, Record, Segment, Span
+from deepsift.transforms.results.record import OUTCOMES, Branch, Record, Segment, Span
 from deepsift.transforms.scanner import load_complete_bundle
 
 _FOLDER = Path(__file__).parent

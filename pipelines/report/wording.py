@@ -1,7 +1,7 @@
 """A record in plain words."""
 
-from deepsift.transforms.fusion import FLAGGED_FROM
-from deepsift.transforms.record import Branch, Record, Status
+from deepsift.transforms.results.record import Branch, Record, Status
+from deepsift.transforms.verdicts.fusion import FLAGGED_FROM
 
 _SIGNALS = {
     "face_weighting": "Traces of blending in the face, weighted by frame",

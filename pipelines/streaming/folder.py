@@ -15,8 +15,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from deepsift.pipelines.job import Job
-from deepsift.transforms.record import Record
 from deepsift.transforms.results.reader import finished_ids
+from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources.arrivals import Arrivals
 from deepsift.transforms.sources.listing import Unlisted, list_uploads
 from deepsift.transforms.sources.upload import Upload

@@ -9,7 +9,7 @@ from apache_beam.io.gcp.pubsub import PubsubMessage
 from apache_beam.transforms.deduplicate import DeduplicatePerKey
 
 from deepsift.pipelines.job import Job
-from deepsift.transforms.record import Record
+from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice

@@ -1,13 +1,12 @@
 """A Triton model repository for a bundle."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as config
 
-from deepsift.serving import storage
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.triton.address import MAX_BATCH, version_of
 
@@ -15,15 +14,15 @@ _QUEUE_MICROSECONDS = 2000
 _DATA_TYPES: dict[int, str] = {onnx.TensorProto.FLOAT: "TYPE_FP32", onnx.TensorProto.UINT8: "TYPE_UINT8"}
 
 
-def export_repository(bundle: Bundle, folder: str, *, cpu: bool = False, python_backend: bool = False) -> None:
-    """Other bundles' versions in `folder` stay, so running jobs keep their models through an upgrade."""
+def repository_files(bundle: Bundle, *, cpu: bool = False, python_backend: bool = False) -> Iterator[tuple[str, bytes]]:
+    """The relative name and content of each file. Other bundles' versions can stay beside them."""
     for name in bundle.model_names:
-        model, version = bundle.onnx(name), f"{folder}/{name}/{version_of(bundle, name)}"
-        storage.write_atomically(f"{version}/model.onnx", model)
+        model, version = bundle.onnx(name), f"{name}/{version_of(bundle, name)}"
+        yield f"{version}/model.onnx", model
         if python_backend:
-            storage.write_atomically(f"{version}/model.py", (Path(__file__).parent / "python_model.py").read_bytes())
+            yield f"{version}/model.py", (Path(__file__).parent / "python_model.py").read_bytes()
         description = model_config(name, onnx.load_from_string(model).graph, cpu=cpu, python_backend=python_backend)
-        storage.write_atomically(f"{folder}/{name}/config.pbtxt", text_format.MessageToString(description).encode())
+        yield f"{name}/config.pbtxt", text_format.MessageToString(description).encode()
 
 
 def model_config(name: str, graph: onnx.GraphProto, *, cpu: bool, python_backend: bool) -> config.ModelConfig:

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from deepsift.pipelines.report.page import render_report
-from deepsift.transforms.fusion import apply_policy
-from deepsift.transforms.record import Attribute
+from deepsift.transforms.results.record import Attribute
 from deepsift.transforms.results.writer import write_records
+from deepsift.transforms.verdicts.fusion import apply_policy
 from tests.commands import run
 from tests.records import POLICY, record, spans
 from tests.services import require

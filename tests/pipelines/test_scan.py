@@ -12,7 +12,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from deepsift.serving.bundle import load_bundle, save_bundle
+from deepsift.transforms.bundles import load_bundle, save_bundle
 from tests import media
 from tests.commands import by_name, is_gone, run, running, stored_rows, totals, wait_until
 

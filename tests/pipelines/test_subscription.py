@@ -126,7 +126,7 @@ def test_an_outage_defers_and_a_command_finishes(gcs, bucket, subscription, trit
 
 
 def test_a_bucket_as_input_output_and_bundle(gcs, bucket):
-    from deepsift.serving.bundle import load_bundle, save_bundle
+    from deepsift.transforms.bundles import load_bundle, save_bundle
 
     save_bundle(load_bundle(), f"gs://{bucket}/bundle")
     for name in ("in/a [1].mp4", "in/deep/b.mp4", "other/c.mp4", "other/d.txt"):

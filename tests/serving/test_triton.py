@@ -12,11 +12,13 @@ from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
 from deepsift.serving.backend import InProcessBackend
-from deepsift.serving.bundle import Bundle, load_bundle
+from deepsift.serving.bundle import Bundle
 from deepsift.serving.errors import ModelError, ModelUnavailableError
 from deepsift.serving.triton.address import MAX_BATCH, TritonServer
 from deepsift.serving.triton.client import TritonBackend
-from deepsift.serving.triton.repository import export_repository
+from deepsift.serving.triton.repository import repository_files
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.sources import storage
 from tests import media
 from tests.commands import by_name, running, stored_rows, wait_until
 from tests.services import require, triton_server
@@ -24,6 +26,11 @@ from tests.services import require, triton_server
 STARTER = load_bundle()
 SMALL = Bundle({"speech_cnn": STARTER.weights["speech_cnn"]})
 SPECTROGRAMS = np.random.default_rng(0).random((2 * MAX_BATCH + 1, 50, 34), np.float32)
+
+
+def export_repository(bundle, folder, **options):
+    for name, content in repository_files(bundle, **options):
+        storage.write_atomically(f"{folder}/{name}", content)
 
 
 def test_the_repository_describes_every_model(tmp_path):

@@ -12,10 +12,10 @@ from sklearn.metrics import roc_auc_score
 from deepsift.training.calibration import calibrate, cross_validate, threshold_for
 from deepsift.training.labels import Example
 from deepsift.training.metrics import Scores, measure, slices, weighted_auc
-from deepsift.transforms.fusion import apply_policy
-from deepsift.transforms.policy import BranchPolicy, Cue, Policy
-from deepsift.transforms.record import Span
+from deepsift.transforms.results.record import Span
 from deepsift.transforms.signals import signals_from
+from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 from tests.records import POLICY, record, spans
 
 

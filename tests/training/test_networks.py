@@ -8,31 +8,31 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch import nn
 
-from deepsift.serving.networks.affect import Embedder
 from deepsift.serving.networks.catalogue import to_network, to_weights
-from deepsift.serving.networks.faces import BoostedTrackScorer, TrackScorer
+from deepsift.serving.networks.face.tracks import BoostedTrackScorer, TrackScorer
 from deepsift.serving.networks.images import BoostedEncoder, ImageEncoder
-from deepsift.serving.networks.lips import PhonemeSubModels
-from deepsift.serving.networks.speech import SpectrogramCnn
-from deepsift.serving.networks.texture import TextureCnn
+from deepsift.serving.networks.lip.affect import Embedder
+from deepsift.serving.networks.lip.mouth import PhonemeSubModels
+from deepsift.serving.networks.speech.classifiers import SpectrogramCnn
+from deepsift.serving.networks.speech.texture import TextureCnn
 from deepsift.serving.runtime import open_session
 from deepsift.training import loop
-from deepsift.training.faces.adaptation import low_rank_updates
-from deepsift.training.faces.encoder import CropDetector, train_detector
-from deepsift.training.faces.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
-from deepsift.training.faces.faces import Face
-from deepsift.training.faces.levelling import levelling_loss
-from deepsift.training.faces.pairs import Pair
-from deepsift.training.faces.tracks import crops_of, train_scorer
-from deepsift.training.lips.look import train_sub_models
-from deepsift.training.lips.onsets import Onset, rank_visemes
-from deepsift.training.lips.timing import Aligned, fit_predictor, train_embedders
+from deepsift.training.face.adaptation import low_rank_updates
+from deepsift.training.face.encoder import CropDetector, train_detector
+from deepsift.training.face.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
+from deepsift.training.face.faces import Face
+from deepsift.training.face.losses import anchored_ranking_loss
+from deepsift.training.face.pairs import Pair
+from deepsift.training.face.tracks import crops_of, train_scorer
+from deepsift.training.lip.look import train_sub_models
+from deepsift.training.lip.onsets import Onset, rank_visemes
+from deepsift.training.lip.timing import Aligned, fit_predictor, train_embedders
 from deepsift.training.loop import Schedule, fit, tensor
 from deepsift.training.recipes import DetectorSchedules
 from deepsift.training.speech.texture import fit_texture
 from deepsift.training.speech.train import fit_cnn
-from deepsift.transforms.faces.crops import face_square
-from deepsift.transforms.faces.locate import locate_faces
+from deepsift.transforms.perception.faces.crops import face_square
+from deepsift.transforms.perception.faces.locate import locate_faces
 from tests import media
 
 
@@ -250,7 +250,7 @@ def test_levelling_keeps_poor_video_below_faint_forgeries(rng, tmp_path):
 
         return fit(nn.Linear(2, 1), step, Schedule(300, 0.1), 0, tmp_path / loss.__name__)(poor_and_faint)[:, 0]
 
-    assert trained(levelling_loss).diff() > 0 > trained(nn.functional.binary_cross_entropy_with_logits).diff()
+    assert trained(anchored_ranking_loss).diff() > 0 > trained(nn.functional.binary_cross_entropy_with_logits).diff()
 
 
 def test_the_speech_cnn_learns(rng, tmp_path):

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from deepsift.training.faces.faces import Face, cut_out
-from deepsift.training.faces.forgeries import FACE_KINDS, MOUTH_KINDS, Forger
-from deepsift.training.faces.pairs import PairMaker
-from deepsift.training.faces.regenerator import Regenerator
+from deepsift.training.face.faces import Face, cut_out
+from deepsift.training.face.forgeries import FACE_KINDS, MOUTH_KINDS, Forger
+from deepsift.training.face.pairs import PairMaker
+from deepsift.training.face.regenerator import Regenerator
 from deepsift.training.speech.degrade import degrade
 from deepsift.training.speech.vocoders import VOCODERS
-from deepsift.transforms.faces import topology
-from deepsift.transforms.faces.locate import locate_faces
+from deepsift.transforms.perception.faces import topology
+from deepsift.transforms.perception.faces.locate import locate_faces
 from tests import media
 
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepsift.serving.errors import ModelError
-from deepsift.transforms.fusion import apply_policy
-from deepsift.transforms.policy import BranchPolicy, Cue, Policy
-from deepsift.transforms.record import Box, FaceTrack, Span, from_table, to_table
+from deepsift.transforms.results.record import Box, FaceTrack, Span, from_table, to_table
 from deepsift.transforms.signals import signals_from
+from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 from tests.records import POLICY, record, spans
 
 FACE = FaceTrack(0, 4, Box(0, 0, 9, 9))

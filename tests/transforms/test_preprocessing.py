@@ -9,20 +9,20 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepsift.transforms.faces.boxes import overlap
-from deepsift.transforms.faces.crops import Square, face_crop
-from deepsift.transforms.faces.locate import locate_faces
-from deepsift.transforms.faces.mtcnn import detect_faces
-from deepsift.transforms.faces.sampling import FrameSampler
-from deepsift.transforms.lips.closure import closures
-from deepsift.transforms.lips.motion import Motion
-from deepsift.transforms.lips.phonemes import Phone, find_phones
-from deepsift.transforms.lips.synchrony import Match, is_talking, sync_logit
-from deepsift.transforms.lips.voice import Utterance
+from deepsift.transforms.detectors.lip.closure import closures
+from deepsift.transforms.detectors.lip.motion import Motion
+from deepsift.transforms.detectors.lip.synchrony import Match, is_talking, sync_logit
+from deepsift.transforms.detectors.lip.voice import Utterance
+from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
 from deepsift.transforms.media.lazy_image import LazyImage
 from deepsift.transforms.media.values import Sound
-from deepsift.transforms.speech.spectrogram import spectrogram_image
-from deepsift.transforms.speech.windows import speech_windows
+from deepsift.transforms.perception.faces.boxes import overlap
+from deepsift.transforms.perception.faces.crops import Square, face_crop
+from deepsift.transforms.perception.faces.locate import locate_faces
+from deepsift.transforms.perception.faces.mtcnn import detect_faces
+from deepsift.transforms.perception.faces.sampling import FrameSampler
+from deepsift.transforms.perception.speech.phonemes import Phone, find_phones
+from deepsift.transforms.perception.speech.windows import speech_windows
 from tests import media
 
 
@@ -95,8 +95,8 @@ def test_the_converted_encoder_matches_whisper():
 def test_the_transformer_starts_as_dinov2():
     from transformers import AutoModel
 
-    from deepsift.serving.networks.transformer import FaceTransformer
-    from deepsift.training.faces.adaptation import load_dino
+    from deepsift.serving.networks.face.transformer import FaceTransformer
+    from deepsift.training.face.adaptation import load_dino
 
     crops, network = cv2.resize(media.portrait(), (224, 224))[None], FaceTransformer(224).eval()
     load_dino(network)

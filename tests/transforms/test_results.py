@@ -12,15 +12,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepsift.serving import storage
-from deepsift.serving.bundle import load_bundle, save_bundle
 from deepsift.transforms import read_results
-from deepsift.transforms.record import SCHEMA, Record, from_table, to_table
+from deepsift.transforms.bundles import load_bundle, save_bundle
 from deepsift.transforms.results import files, reader
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.files import ResultsError
+from deepsift.transforms.results.record import SCHEMA, Record, from_table, to_table
 from deepsift.transforms.results.rescoring import OtherWeightsError, rescore
 from deepsift.transforms.results.writer import ResultWriter, write_records
+from deepsift.transforms.sources import storage
 from tests.commands import stored_rows, wait_until
 from tests.records import record
 

@@ -14,7 +14,7 @@ from deepsift.training.speech.degrade import degrade
 from deepsift.training.workspace import Workspace
 from deepsift.transforms.arrays import Samples
 from deepsift.transforms.media.values import SAMPLE_RATE, Sound
-from deepsift.transforms.speech.windows import MIN_SECONDS, SpeechWindow, speech_windows
+from deepsift.transforms.perception.speech.windows import MIN_SECONDS, SpeechWindow, speech_windows
 
 TEXT_TO_SPEECH = "text_to_speech"
 

@@ -10,12 +10,12 @@ from tqdm import tqdm
 from deepsift.serving.backend import Backend, InProcessBackend
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.pretrained import WHISPER_BASE
-from deepsift.training.course import Course
+from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.corpus import as_scanned
 from deepsift.training.speech.kinds import Kind
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.speech.branch import encode
-from deepsift.transforms.speech.spectrogram import spectrogram_image
+from deepsift.transforms.detectors.speech.detector import encode
+from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
 
 PRETRAINED = {"speech_encoder": WHISPER_BASE}
 
@@ -30,10 +30,10 @@ def encoder() -> Backend:
     return InProcessBackend(Bundle(pretrained=PRETRAINED))
 
 
-def features_by_kind(course: Course, kinds: Sequence[Kind]) -> dict[str, Features]:
+def features_by_kind(plan: TrainingPlan, kinds: Sequence[Kind]) -> dict[str, Features]:
     found = {
-        kind.name: course.workspace.remember(
-            "speech_features", kind.depends_on, functools.partial(_features, kind, course.seed)
+        kind.name: plan.workspace.remember(
+            "speech_features", kind.depends_on, functools.partial(_features, kind, plan.seed)
         )
         for kind in kinds
     }

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from deepsift.training.course import Course
 from deepsift.training.labels import LabelsError
+from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.corpus import TEXT_TO_SPEECH, excerpts, load_speech, synthesise
 from deepsift.transforms.arrays import Samples
-from deepsift.transforms.record import Branch
+from deepsift.transforms.results.record import Branch
 
 GENUINE, LABELLED = "genuine", "labelled"
 
@@ -28,22 +28,22 @@ def teaches(kind: str, *, neural: bool) -> bool:
     return kind in (GENUINE, LABELLED) or (kind in _NEURAL) == neural
 
 
-def kinds_of_speech(course: Course) -> list[Kind]:
-    recipe, workspace = course.recipe.speech, course.workspace
-    recordings = load_speech(course.learn_from, workspace)
+def kinds_of_speech(plan: TrainingPlan) -> list[Kind]:
+    recipe, workspace = plan.recipe.speech, plan.workspace
+    recordings = load_speech(plan.learn_from, workspace)
     genuine, fakes = ([r for r in recordings if r.example.is_fake_in(Branch.SPEECH) == side] for side in (False, True))
     if not genuine:
         raise LabelsError("the speech branch needs real files with speech")
-    inputs = [course.inputs([recording.example for recording in recordings]), recipe.genuine]
-    sources = excerpts(genuine, recipe.genuine, course.rng(GENUINE))
-    labelled = excerpts(fakes, min(recipe.labelled_fakes, _USES_OF_A_LABELLED_FAKE * len(fakes)), course.rng(LABELLED))
+    inputs = [plan.inputs([recording.example for recording in recordings]), recipe.genuine]
+    sources = excerpts(genuine, recipe.genuine, plan.rng(GENUINE))
+    labelled = excerpts(fakes, min(recipe.labelled_fakes, _USES_OF_A_LABELLED_FAKE * len(fakes)), plan.rng(LABELLED))
 
     def sounds(kind: str, count: int, first: int) -> Sequence[Samples]:
         if kind in (GENUINE, LABELLED):
             return sources if kind == GENUINE else labelled
         originals = [sources[(first + number) % len(sources)] for number in range(count)]
-        depends_on = [kind, count, course.seed if kind == TEXT_TO_SPEECH else [inputs, first]]
-        made = workspace.remember("synthetic_speech", depends_on, lambda: synthesise(kind, originals, course.rng(kind)))
+        depends_on = [kind, count, plan.seed if kind == TEXT_TO_SPEECH else [inputs, first]]
+        made = workspace.remember("synthetic_speech", depends_on, lambda: synthesise(kind, originals, plan.rng(kind)))
         # Neural fakes are slow to make, so each is heard in two surroundings.
         return made * (2 if kind in _NEURAL else 1)
 

@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from deepsift.serving.bundle import Weights
 from deepsift.serving.networks.catalogue import to_network, to_weights
-from deepsift.serving.networks.texture import TextureCnn
-from deepsift.training.course import Course
+from deepsift.serving.networks.speech.texture import TextureCnn
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
+from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.corpus import as_scanned
 from deepsift.training.speech.kinds import GENUINE, Kind, teaches
 from deepsift.transforms.arrays import Array
@@ -23,21 +23,21 @@ from deepsift.transforms.media.values import SAMPLE_RATE
 _CUTS_PER_LABEL = 16
 
 
-def train_texture(course: Course, kinds: Sequence[Kind]) -> Weights:
-    recipe, base = course.recipe.speech, course.base_weights("speech_texture")
+def train_texture(plan: TrainingPlan, kinds: Sequence[Kind]) -> Weights:
+    recipe, base = plan.recipe.speech, plan.base_weights("speech_texture")
     windows = {
-        kind.name: course.workspace.remember(
+        kind.name: plan.workspace.remember(
             "speech_windows",
-            [kind.depends_on, recipe.texture_hearings],
-            functools.partial(_heard, kind, recipe.texture_hearings, course.rng(f"texture {kind.name}")),
+            [kind.depends_on, recipe.texture_augmentations],
+            functools.partial(_heard, kind, recipe.texture_augmentations, plan.rng(f"texture {kind.name}")),
         )
         for kind in kinds
     }
-    torch.manual_seed(course.seed)
+    torch.manual_seed(plan.seed)
     arguments = base.network["arguments"] if base else {"channels": list(recipe.texture_channels)}
     cnn = to_network(base) if base else TextureCnn(**arguments)
-    checkpoint = course.workspace.path("speech_texture", course.inputs(course.learn_from, "speech_texture"), recipe)
-    fit_texture(cnn, windows, recipe.texture, course.seed, checkpoint)
+    checkpoint = plan.workspace.path("speech_texture", plan.inputs(plan.learn_from, "speech_texture"), recipe)
+    fit_texture(cnn, windows, recipe.texture, plan.seed, checkpoint)
     example = {"samples": torch.zeros(1, SAMPLE_RATE)}
     return to_weights(cnn, arguments, example, ["neural", "vocoder"], {"samples": [1]})
 

@@ -14,19 +14,19 @@ from torch.nn import functional
 from deepsift.serving.backend import Backend
 from deepsift.serving.bundle import Weights
 from deepsift.serving.networks.catalogue import to_network, to_weights
-from deepsift.serving.networks.speech import EncoderProbe, SpectrogramCnn
-from deepsift.training.course import Course, Trained, Trial
+from deepsift.serving.networks.speech.classifiers import EncoderProbe, SpectrogramCnn
 from deepsift.training.loop import Random, Schedule, fit, tensor
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
 from deepsift.training.speech.corpus import first_window, load_speech, synthesise
 from deepsift.training.speech.features import PRETRAINED, Features, encoder, features_by_kind
 from deepsift.training.speech.kinds import GENUINE, kinds_of_speech, teaches
 from deepsift.training.speech.texture import train_texture
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.policy import Cue
-from deepsift.transforms.record import Branch, Signal
-from deepsift.transforms.speech.branch import encode, score_window
-from deepsift.transforms.speech.spectrogram import SHAPE
-from deepsift.transforms.speech.windows import SpeechWindow
+from deepsift.transforms.detectors.speech.detector import encode, score_window
+from deepsift.transforms.detectors.speech.spectrogram import SHAPE
+from deepsift.transforms.perception.speech.windows import SpeechWindow
+from deepsift.transforms.results.record import Branch, Signal
+from deepsift.transforms.verdicts.policy import Cue
 
 # Beside the others the 50×34 CNN loses as much as it gains, so it is reported but not weighed.
 _CUES = {
@@ -38,20 +38,20 @@ _CNN_BATCH = 64
 _BASE_SHARE = 0.5  # of a fine-tuned probe: the mean of two linear models keeps much of each
 
 
-def train_speech(course: Course) -> Trained:
-    kinds = kinds_of_speech(course)
-    by_kind = features_by_kind(course, kinds)
+def train_speech(plan: TrainingPlan) -> TrainedDetector:
+    kinds = kinds_of_speech(plan)
+    by_kind = features_by_kind(plan, kinds)
     weights = {
-        "speech_probe": _train_probe(course, by_kind),
-        "speech_texture": train_texture(course, kinds),
-        "speech_cnn": _train_cnn(course, by_kind),
+        "speech_probe": _train_probe(plan, by_kind),
+        "speech_texture": train_texture(plan, kinds),
+        "speech_cnn": _train_cnn(plan, by_kind),
     }
-    return Trained(weights, _CUES, _trials(course), PRETRAINED)
+    return TrainedDetector(weights, _CUES, _held_out(plan), PRETRAINED)
 
 
-def _train_probe(course: Course, by_kind: Mapping[str, Features]) -> Weights:
+def _train_probe(plan: TrainingPlan, by_kind: Mapping[str, Features]) -> Weights:
     everything = np.vstack([features.statistics for features in by_kind.values()])
-    base = course.base_weights("speech_probe")
+    base = plan.base_weights("speech_probe")
     probe: EncoderProbe = to_network(base) if base else EncoderProbe(everything.shape[1]).eval()
     if not base:
         probe.standardise.running_mean = torch.tensor(everything.mean(axis=0))
@@ -74,16 +74,16 @@ def _train_probe(course: Course, by_kind: Mapping[str, Features]) -> Weights:
     )
 
 
-def _train_cnn(course: Course, by_kind: Mapping[str, Features]) -> Weights:
-    recipe, base = course.recipe.speech, course.base_weights("speech_cnn")
+def _train_cnn(plan: TrainingPlan, by_kind: Mapping[str, Features]) -> Weights:
+    recipe, base = plan.recipe.speech, plan.base_weights("speech_cnn")
     genuine = by_kind[GENUINE].spectrograms
     fakes = np.vstack([features.spectrograms for kind, features in by_kind.items() if kind != GENUINE])
     arguments = {"height": SHAPE[0], "width": SHAPE[1], "channels": recipe.cnn_channels, "hidden": recipe.cnn_hidden}
-    torch.manual_seed(course.seed)
+    torch.manual_seed(plan.seed)
     cnn, arguments = (to_network(base), base.network["arguments"]) if base else (SpectrogramCnn(**arguments), arguments)
     schedule = Schedule(math.ceil(recipe.cnn_epochs * (len(genuine) + len(fakes)) / _CNN_BATCH), 3e-4 if base else 1e-3)
-    checkpoint = course.workspace.path("speech_cnn", course.inputs(course.learn_from, "speech_cnn"), recipe)
-    fit_cnn(cnn, genuine, fakes, schedule, course.seed, checkpoint)
+    checkpoint = plan.workspace.path("speech_cnn", plan.inputs(plan.learn_from, "speech_cnn"), recipe)
+    fit_cnn(cnn, genuine, fakes, schedule, plan.seed, checkpoint)
     return to_weights(cnn, arguments, {"spectrograms": torch.zeros(1, *SHAPE)}, ["logit"])
 
 
@@ -96,21 +96,25 @@ def fit_cnn(cnn: SpectrogramCnn, genuine: Array, fakes: Array, schedule: Schedul
     fit(cnn, loss, schedule, seed, checkpoint)
 
 
-def _trials(course: Course) -> list[Trial]:
+def _held_out(plan: TrainingPlan) -> list[HeldOutExample]:
     """The held-out recordings as they are, with resyntheses of some where no fakes are labelled."""
-    recordings = load_speech(course.held_out, course.workspace)
+    recordings = load_speech(plan.held_out, plan.workspace)
     sounds = [(r.example.is_fake_in(Branch.SPEECH), r.example.group, r.samples) for r in recordings]
     if not any(is_fake for is_fake, *_ in sounds):
-        some = sounds[: course.recipe.trials]
-        made = synthesise("world", [samples for *_, samples in some], course.rng("speech trials"))
+        some = sounds[: plan.recipe.held_out]
+        made = synthesise("world", [samples for *_, samples in some], plan.rng("speech trials"))
         sounds += [(True, group, samples) for (_, group, _), samples in zip(some, made, strict=True)]
-    return [_trial(is_fake, group, window) for is_fake, group, samples in sounds if (window := first_window(samples))]
+    return [
+        _held_out_example(is_fake, group, window)
+        for is_fake, group, samples in sounds
+        if (window := first_window(samples))
+    ]
 
 
-def _trial(is_fake: bool, group: str, window: SpeechWindow) -> Trial:
+def _held_out_example(is_fake: bool, group: str, window: SpeechWindow) -> HeldOutExample:
     encoded = {"statistics": encode(window, encoder())["statistics"]}
 
     def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
         return score_window(window, encoded, models)
 
-    return Trial(is_fake, group, signals)
+    return HeldOutExample(is_fake, group, signals)

@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from deepsift.serving import storage
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.results.files import read_file, write_file
 from deepsift.transforms.results.layout import new_file, partitions
 from deepsift.transforms.results.reader import KEY_COLUMNS, is_newest, read_files
+from deepsift.transforms.sources import storage
 
 _ROWS_PER_FILE = 100_000
 _BYTES_PER_FILE = 256 * 2**20  # in memory

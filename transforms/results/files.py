@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from deepsift.serving import storage
-from deepsift.transforms.record import SCHEMA_VERSION
+from deepsift.transforms.results.record import SCHEMA_VERSION
+from deepsift.transforms.sources import storage
 
 _VERSION_KEY = b"deepsift.schema_version"
 _FILTERED = ["scanned_at", "score", "status", "verdict"]

@@ -5,7 +5,7 @@ import time
 import uuid
 from datetime import date
 
-from deepsift.serving import storage
+from deepsift.transforms.sources import storage
 
 DEFERRED, REJECTED = "_deferred", "_rejected"
 

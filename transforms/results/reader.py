@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.serving import storage
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.record import SCHEMA, Status
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.layout import result_files
+from deepsift.transforms.results.record import SCHEMA, Status
+from deepsift.transforms.sources import storage
 
 KEY_COLUMNS = ["scan_id", "scanned_at"]
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from deepsift.serving import storage
 from deepsift.transforms.results.layout import DEFERRED, REJECTED
 from deepsift.transforms.results.reader import finished_ids
+from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 
 

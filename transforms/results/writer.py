@@ -5,9 +5,9 @@ import threading
 import time
 import weakref
 
-from deepsift.transforms.record import Record, to_table
 from deepsift.transforms.results.files import write_file
 from deepsift.transforms.results.layout import new_file, partition
+from deepsift.transforms.results.record import Record, to_table
 
 _MAX_RECORDS = 1000
 

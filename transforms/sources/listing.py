@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from deepsift.serving import storage
 from deepsift.transforms.results.layout import is_our_output
+from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 
 _WILDCARD = re.compile(r"[*?\[]")

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from deepsift.serving import storage
 from deepsift.transforms.results.layout import is_our_output
+from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 
 _NEW_OBJECT = "OBJECT_FINALIZE"

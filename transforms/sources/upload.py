@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import IO, Any
 
-from deepsift.serving import storage
 from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.sources import storage
 
 _MISSING, _SPECIAL = "missing", "special"
 _GCS_BLOCK_BYTES = 4 * 2**20

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from deepsift.transforms.errors import UploadError
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
-from deepsift.transforms.record import to_table
+from deepsift.transforms.results.record import to_table
 from deepsift.transforms.scanner import Scanner, ScanSettings
 from deepsift.transforms.sources.upload import Upload, UploadChangedError
 from tests import media

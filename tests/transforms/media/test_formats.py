@@ -155,7 +155,7 @@ def test_channels_and_level(layout, gains, tmp_path, scan, reference):
 
 @pytest.mark.parametrize(("fps", "searches"), [(5, 5), (24, 4), (60, 5), (240, 5)])
 def test_frame_rates(fps, searches, tmp_path, scan, reference):
-    from deepsift.transforms.faces.sampling import FrameSampler
+    from deepsift.transforms.perception.faces.sampling import FrameSampler
 
     assert_scores_alike(
         scan(media.write(tmp_path / "a.mp4", media.still_face(SECONDS, fps), fps=fps)), reference, "face"

@@ -1,0 +1,1 @@
+"""The lip detector's networks."""

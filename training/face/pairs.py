@@ -1,0 +1,100 @@
+"""Training examples: a genuine track beside a forged one that went through the same handling."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from deepsift.training.face.corpus import FaceCorpus
+from deepsift.training.face.degrade import as_filmed, as_streamed, as_uploaded
+from deepsift.training.face.faces import Face
+from deepsift.training.face.forgeries import Forger, pick
+from deepsift.training.labels import Example
+from deepsift.training.loop import Random
+from deepsift.transforms.arrays import Array
+
+_LEAST_VISIBLE_CHANGE = 2.5  # grey levels under the mask; below it the label would be noise
+_LABELLED_SHARE = 0.7
+_POOR_VIDEO_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class Pair:
+    genuine: list[Face]
+    forged: list[Face]
+    mask: Array | None  # over the first forged frame; unknown for a labelled fake
+
+
+@dataclass(frozen=True)
+class PairMaker:
+    genuine: FaceCorpus
+    labelled_fakes: FaceCorpus
+    forger: Forger
+    kinds: Mapping[str, float]
+    streamed_share: float = 0.0
+
+    @property
+    def examples(self) -> list[Example]:
+        return [*self.genuine.examples, *self.labelled_fakes.examples]
+
+    def with_poor_video(self) -> "PairMaker":
+        return replace(self, streamed_share=_POOR_VIDEO_SHARE)
+
+    def make(self, length: int, rng: Random) -> Pair:
+        index = self.genuine.draw_index(rng)
+        genuine = as_filmed(_frames(self.genuine, index, length, rng), rng)
+        if len(self.labelled_fakes) and rng.random() < _LABELLED_SHARE:
+            fake = _frames(self.labelled_fakes, self.labelled_fakes.draw_index(rng), length, rng)
+            return self.uploaded_alike(genuine, as_filmed(fake, rng), None, rng)
+        forged, mask = self.forge(genuine, [self.genuine.donor_for(index, rng)] * length, rng)
+        return self.uploaded_alike(genuine, forged, mask, rng)
+
+    def forge(self, frames: list[Face], donors: list[Face], rng: Random) -> tuple[list[Face], Array]:
+        for _attempt in range(3):
+            kind, seed = pick(self.kinds, rng), rng.integers(2**32)
+            first, mask = self.forger.forge(kind, frames[0], donors[0], np.random.default_rng(seed))
+            if cv2.norm(first.image, frames[0].image, cv2.NORM_L1) > 3 * _LEAST_VISIBLE_CHANGE * mask.sum():
+                break
+        rest = [
+            self.forger.forge(kind, _misplaced(frame, 0.004, rng), donor, np.random.default_rng(seed))[0]
+            for frame, donor in zip(frames[1:], donors[1:], strict=True)
+        ]
+        return [first, *rest], mask
+
+    def uploaded_alike(self, genuine: list[Face], forged: list[Face], mask: Array | None, rng: Random) -> Pair:
+        seed = int(rng.integers(2**32))
+        treat = as_streamed if seed < self.streamed_share * 2**32 else as_uploaded
+
+        def upload(frames: list[Face]) -> list[Face]:
+            alike = np.random.default_rng(seed)
+            return [_misplaced(frame, 0.015, alike) for frame in treat(frames, alike)]
+
+        genuine, forged = upload(genuine), upload(forged)
+        return Pair(genuine, forged, None if mask is None else cv2.resize(mask, forged[0].image.shape[1::-1]))
+
+
+def _frames(corpus: FaceCorpus, index: int, length: int, rng: Random) -> list[Face]:
+    """A stretch of a video's track, or a still that moves as if filmed by hand."""
+    track = corpus.tracks[index]
+    start = rng.integers(max(1, len(track) - length + 1))
+    first = track[start]
+    return [first, *(_moved(track[(start + step) % len(track)], first, rng) for step in range(1, length))]
+
+
+def _moved(face: Face, like: Face, rng: Random) -> Face:
+    centre = face.landmarks.mean(axis=0)
+    matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 2), like.pixels / face.pixels * rng.normal(1, 0.02))
+    matrix[:, 2] += like.landmarks.mean(axis=0) - centre + rng.normal(0, 0.01 * like.pixels, 2)
+    image = cv2.warpAffine(
+        face.image, matrix, like.image.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
+    return Face(image, cv2.transform(face.landmarks[None], matrix)[0])
+
+
+def _misplaced(face: Face, error: float, rng: Random) -> Face:
+    """The landmarks as an imperfect detector would give them."""
+    centre = face.landmarks.mean(axis=0)
+    matrix: Array = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 150 * error), rng.normal(1, 2 * error))
+    matrix[:, 2] += rng.normal(0, error * face.pixels, 2)
+    return Face(face.image, cv2.transform(face.landmarks[None], matrix)[0])

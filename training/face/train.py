@@ -1,0 +1,188 @@
+"""The face branch, from labelled files to exported networks."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from deepsift.serving.backend import Backend
+from deepsift.serving.bundle import Weights
+from deepsift.serving.networks.catalogue import to_main_network, to_network, to_weights
+from deepsift.serving.networks.face.tracks import BoostedTrackScorer, TrackScorer
+from deepsift.serving.networks.face.transformer import FaceTransformer
+from deepsift.serving.networks.images import BoostedEncoder, ImageEncoder
+from deepsift.training.face.adaptation import load_dino, low_rank_updates
+from deepsift.training.face.corpus import FaceCorpus, load_faces
+from deepsift.training.face.encoder import CropDetector, train_detector
+from deepsift.training.face.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
+from deepsift.training.face.forgeries import FACE_KINDS, Forger
+from deepsift.training.face.pairs import PairMaker
+from deepsift.training.face.regenerator import train_regenerator
+from deepsift.training.face.tracks import TRACK_CROPS, crops_of, track_features, train_scorer
+from deepsift.training.labels import Example, LabelsError
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
+from deepsift.training.splits import split
+from deepsift.training.tuning import prepare_for_tuning
+from deepsift.transforms.arrays import Array
+from deepsift.transforms.detectors.face.detector import SPAN_CROPS, score_crops
+from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
+from deepsift.transforms.results.record import Branch, Signal
+from deepsift.transforms.verdicts.policy import Cue
+
+_CUES = {"face": Cue({"face_transformer": 0.6, "face_weighting": 0.3, "face_gru": 0.1})}
+_VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
+
+
+def train_faces(plan: TrainingPlan) -> TrainedDetector:
+    recipe = plan.recipe.faces
+    pairs = pair_maker(plan, plan.learn_from, Branch.FACE, FACE_KINDS)
+    torch.manual_seed(plan.seed)
+    encoder_arguments: dict[str, Any] = {"backbone": recipe.backbone, "input_pixels": recipe.input_pixels}
+    base_encoder, base_scorer = plan.base_weights("face_encoder"), plan.base_weights("face_track")
+    if base_encoder and base_scorer:
+        encoder, scorer = to_main_network(base_encoder), to_main_network(base_scorer)
+        encoder_arguments, scorer_arguments = base_encoder.network["arguments"], base_scorer.network["arguments"]
+    else:
+        encoder = ImageEncoder(**encoder_arguments, pretrained=plan.recipe.pretrained)
+        scorer_arguments = {"features": encoder.width, "hidden": recipe.gru_hidden, "reduced": recipe.gru_reduced}
+        scorer = TrackScorer(**scorer_arguments)
+    prepare_for_tuning(encoder.backbone, recipe.frozen_stages)
+    if recipe.end_to_end:
+        boosted = BoostedEncoder(**encoder_arguments), BoostedTrackScorer(**scorer_arguments)
+        encoder, scorer = _train_end_to_end(
+            plan, pairs.forger, FaceSystem(encoder, scorer, ArcFace(encoder.width)), *boosted
+        )
+    else:
+        _train_in_stages(plan, pairs, encoder, scorer)
+    crops = torch.zeros(1, FACE_PIXELS, FACE_PIXELS, 3, dtype=torch.uint8)
+    features = encoder.cpu().eval()(crops).detach().expand(1, TRACK_CROPS, -1)
+    weights = {
+        "face_encoder": to_weights(encoder, encoder_arguments, {"crops": crops}, ["features"]),
+        "face_track": to_weights(
+            scorer, scorer_arguments, {"features": features}, ["weighted", "recurrent"], {"features": [1]}
+        ),
+        "face_transformer": _train_transformer(plan, pairs),
+    }
+    return TrainedDetector(weights, _CUES, _held_out(plan, pairs.forger))
+
+
+def pair_maker(
+    plan: TrainingPlan,
+    examples: Sequence[Example],
+    branch: Branch,
+    kinds: Mapping[str, float],
+    forger: Forger | None = None,
+) -> PairMaker:
+    genuine, fakes = _corpora(plan, examples, branch)
+    if not len(genuine):
+        raise LabelsError(f"the {branch} branch needs real files with faces, in more groups than are listed")
+    if forger is None:
+        schedule = plan.recipe.faces.regenerator
+        checkpoint = plan.workspace.path("regenerator", plan.inputs(genuine.examples), schedule)
+        forger = Forger(train_regenerator([track[0] for track in genuine.tracks], schedule, plan.seed, checkpoint))
+    return PairMaker(genuine, fakes, forger, kinds)
+
+
+def _corpora(plan: TrainingPlan, examples: Sequence[Example], branch: Branch) -> tuple[FaceCorpus, FaceCorpus]:
+    return (
+        load_faces([example for example in examples if not example.is_fake], plan.workspace),
+        load_faces([example for example in examples if example.is_fake_in(branch)], plan.workspace),
+    )
+
+
+def _train_transformer(plan: TrainingPlan, pairs: PairMaker) -> Weights:
+    recipe, base = plan.recipe.faces, plan.base_weights("face_transformer")
+    torch.manual_seed(plan.seed)
+    network: FaceTransformer = to_network(base) if base else FaceTransformer(recipe.transformer_pixels)
+    detector = CropDetector(network)
+    if base:
+        detector.verdict[1].load_state_dict(network.logit.state_dict())
+    elif plan.recipe.pretrained:
+        load_dino(network)
+    inputs = [plan.inputs(pairs.examples, "face_transformer"), network.input_pixels, recipe.transformer]
+    checkpoint = plan.workspace.path("face_transformer", inputs)
+    with low_rank_updates(network.backbone):
+        train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.transformer, plan.seed, checkpoint)
+    network.logit.load_state_dict(detector.verdict[1].state_dict())
+    crops = torch.zeros(1, FACE_PIXELS, FACE_PIXELS, 3, dtype=torch.uint8)
+    return to_weights(network, {"input_pixels": network.input_pixels}, {"crops": crops}, ["logit"])
+
+
+def _train_in_stages(plan: TrainingPlan, pairs: PairMaker, encoder: ImageEncoder, scorer: TrackScorer) -> None:
+    """The encoder on single crops, then the scorer on cached features: what a CPU can afford."""
+    recipe, workspace = plan.recipe.faces, plan.workspace
+    inputs = [
+        plan.inputs(pairs.examples, "face_encoder"),
+        recipe.backbone,
+        recipe.input_pixels,
+        recipe.encoder,
+    ]
+    torch.manual_seed(plan.seed)
+    detector = CropDetector(encoder)
+    if plan.base_weights("face_track"):
+        detector.verdict[1].load_state_dict(scorer.logit.state_dict())
+    checkpoint = workspace.path("face_encoder", inputs)
+    train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.encoder, plan.seed, checkpoint)
+    inputs.append(recipe.track_pairs)
+    scorer.logit.load_state_dict(detector.verdict[1].state_dict())
+    scorer.logit.requires_grad_(False)  # it has seen far more faces than the tracks hold
+    features = workspace.remember(
+        "track_features",
+        inputs,
+        lambda: track_features(encoder, pairs.with_poor_video(), recipe.track_pairs, plan.rng("tracks")),
+    )
+    train_scorer(scorer, features, recipe.scorer, plan.seed, workspace.path("face_scorer", inputs, recipe))
+
+
+def _train_end_to_end(
+    plan: TrainingPlan, forger: Forger, system: FaceSystem, encoder: BoostedEncoder, scorer: BoostedTrackScorer
+) -> tuple[nn.Module, nn.Module]:
+    recipe, seed = plan.recipe.faces, plan.seed
+
+    def checkpoint(stage: str) -> Path:
+        return plan.workspace.path(stage, plan.inputs(plan.learn_from, "face_encoder"), recipe)
+
+    main, validation = (
+        pair_maker(plan, side, Branch.FACE, FACE_KINDS, forger)
+        for side in split(plan.learn_from, _VALIDATION_SHARE, seed + 1)
+    )
+    warm_up(system, main, recipe.batch, recipe.warm_up, seed, checkpoint("arcface"))
+    train_on_videos(system, main, recipe.batch, recipe.scorer, seed, checkpoint("end_to_end"))
+    for boosted, trained in ((encoder, system.encoder), (scorer, system.scorer)):
+        boosted.main.load_state_dict(trained.state_dict())
+        boosted.main.requires_grad_(False)
+        boosted.boost.load_state_dict(trained.state_dict())
+    nn.init.zeros_(scorer.boost.verdict.weight)  # so that boosting starts from the main network's answers
+    nn.init.zeros_(scorer.boost.verdict.bias)
+    train_on_videos(
+        FaceSystem(encoder, scorer, None), validation, recipe.batch, recipe.boosting, seed, checkpoint("boosting")
+    )
+    return encoder, scorer
+
+
+def _held_out(plan: TrainingPlan, forger: Forger) -> list[HeldOutExample]:
+    """The held-out tracks as they are, or with forgeries of our own where none are labelled."""
+    pairs = PairMaker(*_corpora(plan, plan.held_out, Branch.FACE), forger, FACE_KINDS)
+    if not len(pairs.genuine):
+        return []
+    if len(pairs.labelled_fakes):
+        return [
+            _held_out_example(example.is_fake, example.group, np.array([face.crop() for face in track[:SPAN_CROPS]]))
+            for corpus in (pairs.genuine, pairs.labelled_fakes)
+            for example, track in zip(corpus.examples, corpus.tracks, strict=True)
+        ]
+    rng = plan.rng("face trials")
+    made = [crops_of(pairs.make(TRACK_CROPS // 2, rng)) for _ in range(plan.recipe.held_out)]
+    return [
+        _held_out_example(bool(side), str(number), pair[side]) for number, pair in enumerate(made) for side in (0, 1)
+    ]
+
+
+def _held_out_example(is_fake: bool, group: str, crops: Array) -> HeldOutExample:
+    def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
+        return score_crops(crops, models)
+
+    return HeldOutExample(is_fake, group, signals)

@@ -1,0 +1,57 @@
+"""What the training of each branch is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from deepsift.serving.backend import Backend
+from deepsift.serving.bundle import Bundle, Weights
+from deepsift.serving.pretrained import Pretrained
+from deepsift.training.labels import Example
+from deepsift.training.loop import Random
+from deepsift.training.recipes import Recipe
+from deepsift.training.workspace import Workspace
+from deepsift.transforms.results.record import Signal
+from deepsift.transforms.verdicts.policy import Cue
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    learn_from: Sequence[Example]
+    held_out: Sequence[Example]
+    recipe: Recipe
+    base: Bundle | None  # to fine-tune
+    workspace: Workspace
+    seed: int
+
+    def rng(self, purpose: str) -> Random:
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+    def base_weights(self, name: str) -> Weights | None:
+        return self.base.weights.get(name) if self.base else None
+
+    def inputs(self, examples: Sequence[Example], *base_models: str) -> list[object]:
+        """What a stage depends on besides its recipe, for naming its checkpoint."""
+        files = [(str(e.path), e.path.stat().st_mtime_ns, e.is_fake, e.group, e.method, e.emotion) for e in examples]
+        start = [self.base.checksum(name) for name in base_models if self.base and name in self.base.weights]
+        return [self.seed, files, start]
+
+
+@dataclass(frozen=True)
+class HeldOutExample:
+    """A held-out example, ready to be scored by any bundle's models."""
+
+    is_fake: bool
+    group: str
+    signals: Callable[[Backend, Mapping[str, Any]], list[Signal]]
+
+
+@dataclass(frozen=True)
+class TrainedDetector:
+    weights: Mapping[str, Weights]
+    cues: Mapping[str, Cue]
+    held_out: Sequence[HeldOutExample]
+    pretrained: Mapping[str, Pretrained] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)

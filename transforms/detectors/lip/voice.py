@@ -1,0 +1,55 @@
+"""What the lip branch keeps of a speech window until the video reaches it: a few kilobytes a second."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from deepsift.serving.backend import Backend, Tensors
+from deepsift.transforms.arrays import Array
+from deepsift.transforms.detectors.lip.motion import STEP_SECONDS, syllable_band
+from deepsift.transforms.media.values import SAMPLE_RATE
+from deepsift.transforms.perception.speech.phonemes import Phone, find_phones
+from deepsift.transforms.perception.speech.windows import SpeechWindow
+
+MFCCS = 13
+
+_ENGLISH_FROM = 0.5
+
+
+@dataclass(frozen=True)
+class Utterance:
+    seconds: Array  # of each 20 ms step
+    expected: Array  # steps × lip measures: how the lips should move, in the syllable band
+    embeddings: Tensors
+    phones: list[Phone]
+    is_english: bool
+
+
+def utterance_of(window: SpeechWindow, encoded: Tensors, models: Backend) -> Utterance:
+    seconds, frames, mfcc = voice_features(window, encoded)
+    expected = models.run("lip_predictor", frames=frames[None], mfcc=mfcc[None])["measures"][0]
+    embeddings = {
+        name: values[0].astype(np.float16) for name, values in models.run("voice_embedder", mfcc=mfcc[None]).items()
+    }
+    return Utterance(
+        seconds, syllable_band(expected), embeddings, find_phones(window), encoded["english"].item() >= _ENGLISH_FROM
+    )
+
+
+def voice_features(window: SpeechWindow, encoded: Tensors) -> tuple[Array, Array, Array]:
+    """For each step: its time in the upload, the encoder's features, and MFCCs around their mean."""
+    import torch
+
+    frames = encoded["frames"][0]
+    mfcc = _mfcc()(torch.from_numpy(window.samples)).numpy().T[: len(frames)]
+    return window.upload_seconds(np.arange(len(frames)) * STEP_SECONDS), frames, (mfcc - mfcc.mean(axis=0)) / 10
+
+
+@functools.cache
+def _mfcc() -> Any:
+    from torchaudio import transforms
+
+    mels = {"n_fft": 512, "hop_length": round(STEP_SECONDS * SAMPLE_RATE), "n_mels": 40}
+    return transforms.MFCC(SAMPLE_RATE, MFCCS, log_mels=True, melkwargs=mels)

@@ -1,1 +1,0 @@
-"""Finding, cropping, tracking and scoring faces."""

@@ -1,0 +1,1 @@
+"""Finding speech, phonemes, faces and landmarks. Nothing here judges."""

@@ -1,1 +1,0 @@
-"""Finding speech and scoring it."""

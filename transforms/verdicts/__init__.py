@@ -1,0 +1,1 @@
+"""From signals to scores and a verdict."""
