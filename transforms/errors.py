@@ -10,7 +10,7 @@ class ErrorCode(StrEnum):
     NOT_A_FILE = "not_a_file"
     EMPTY = "empty"
     NOT_MEDIA = "not_media"
-    STILL_IMAGE = "still_image"
+    STILL_IMAGE = "still_image"  # only in rows that were stored before stills were read
     PLAYLIST = "playlist"
     UNSUPPORTED_FORMAT = "unsupported_format"
     UNSUPPORTED_CODEC = "unsupported_codec"
@@ -21,6 +21,7 @@ class ErrorCode(StrEnum):
     MEMORY_LIMIT = "memory_limit"
     PIXEL_LIMIT = "pixel_limit"
     STREAM_LIMIT = "stream_limit"
+    TRACK_LIMIT = "track_limit"
     DURATION_LIMIT = "duration_limit"
     FACE_LIMIT = "face_limit"
     TIME_LIMIT = "time_limit"
@@ -36,3 +37,11 @@ class UploadError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class InspectionError(Exception):
+    """A function that was run on an upload's bytes raised, crashed or hung. The upload can still be decoded."""
+
+
+class DecoderError(RuntimeError):
+    """A fault of our own in the decoder's process, which says nothing about the upload."""

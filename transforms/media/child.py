@@ -2,18 +2,24 @@
 
 import io
 import os
+import pickle
 import resource
 import signal
 import sys
 import threading
 import time
+import traceback
 from multiprocessing.connection import Connection
+from typing import Any, BinaryIO
 
-from deepsift.transforms.errors import ErrorCode, UploadError
+import av
+
+from deepsift.transforms.errors import DecoderError, ErrorCode, InspectionError, UploadError
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.streams import Streams
 
 _HEARTBEAT_SECONDS = 0.2
+_BUFFER_BYTES = 2**16
 
 
 class _ParentsFile(io.RawIOBase):
@@ -28,24 +34,35 @@ class _ParentsFile(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         position = offset + (0, self._position, self._size)[whence]
-        if position < 0:
-            return -1
-        self._position = position
-        return position
+        self._position = position if position >= 0 else self._size  # a damaged offset leads to no bytes
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
 
     def read(self, size: int = -1) -> bytes:
-        if self._position >= self._size:
+        left = self._size - self._position
+        if left <= 0:
             return b""
-        self._parent.send(("read", (self._position, size)))
+        self._parent.send(("read", (self._position, left if size < 0 else min(size, left))))
         data = self._parent.recv_bytes()
         self._position += len(data)
         return data
+
+    def readall(self) -> bytes:
+        return self.read()
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class _Server:
     def __init__(self, parent: Connection) -> None:
         self._parent = parent
         self._streams: Streams | None = None
+        self._size = 0
         self._last_beat = 0.0
 
     def serve(self) -> None:
@@ -53,15 +70,28 @@ class _Server:
         while True:
             method, arguments = self._parent.recv()
             try:
-                self._parent.send(("value", getattr(self if method == "open" else self._streams, method)(*arguments)))
+                owner = self if method in ("open", "inspect") else self._streams
+                self._parent.send(("value", getattr(owner, method)(*arguments)))
             except Exception as error:
-                self._parent.send(("error", _blamed_on_upload(error)))
+                self._parent.send(("error", _for_parent(error)))
 
     def open(self, size: int, limits: Limits) -> None:
         _, most = resource.getrlimit(resource.RLIMIT_AS)
         if sys.platform == "linux" and (most == resource.RLIM_INFINITY or limits.decoder_memory_bytes < most):
             resource.setrlimit(resource.RLIMIT_AS, (limits.decoder_memory_bytes, most))
-        self._streams = Streams(_ParentsFile(self._parent, size), limits, self._beat)  # type: ignore[arg-type]
+        self._size = size
+        self._streams = Streams(self._file(), limits, self._beat)
+
+    def inspect(self, pickled: bytes) -> object:
+        function = pickle.loads(pickled)  # a module that cannot be imported is our fault, not the upload's
+        self._parent.send(("alive", None))
+        try:
+            return function(self._file())
+        except Exception as error:
+            raise InspectionError(repr(error)) from None
+
+    def _file(self) -> BinaryIO:
+        return io.BufferedReader(_ParentsFile(self._parent, self._size), _BUFFER_BYTES)
 
     def _beat(self) -> None:
         if (now := time.monotonic()) - self._last_beat > _HEARTBEAT_SECONDS:
@@ -69,12 +99,16 @@ class _Server:
             self._parent.send(("alive", None))
 
 
-def _blamed_on_upload(error: Exception) -> UploadError:
-    if isinstance(error, UploadError):
-        return error
-    if isinstance(error, MemoryError):
-        return UploadError(ErrorCode.MEMORY_LIMIT, "decoding needs more memory than the limit")
-    return UploadError(ErrorCode.DAMAGED, f"cannot be decoded: {error!r}")
+def _for_parent(error: Exception) -> Exception:
+    match error:
+        case UploadError() | InspectionError():
+            return error
+        case MemoryError():
+            return UploadError(ErrorCode.MEMORY_LIMIT, "decoding needs more memory than the limit")
+        case av.FFmpegError():
+            return UploadError(ErrorCode.DAMAGED, f"cannot be decoded: {error.strerror}")
+        case _:
+            return DecoderError("".join(traceback.format_exception(error)))
 
 
 def _exit_with_parent() -> None:

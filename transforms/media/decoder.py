@@ -6,36 +6,63 @@ raised here as it is, and never mistaken for a damaged file.
 
 import contextlib
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing import Pipe
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, BinaryIO, TypeVar
 
 from deepsift.transforms.arrays import Image
-from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.errors import DecoderError, ErrorCode, InspectionError, UploadError
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Size, Sound
 
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.5
+_LONGEST_STEP_SECONDS = 10
+_REFUSED_BEFORE_DECODING = {ErrorCode.EMPTY, ErrorCode.NOT_MEDIA, ErrorCode.PLAYLIST}
+_MAY_BE_THE_MACHINES_FAULT = {
+    ErrorCode.DECODER_CRASHED,
+    ErrorCode.DECODER_STALLED,
+    ErrorCode.MEMORY_LIMIT,
+    ErrorCode.TIME_LIMIT,
+}
+
 
 class Media:
-    """An open upload. Read its sounds to the end before its frames."""
+    """An open upload. Read one track at a time, each at most once; any may be left out."""
 
     def __init__(self, child: "_Child", file: IO[bytes], limits: Limits) -> None:
         self._child, self._file, self._limits = child, file, limits
-        self._deadline = time.monotonic() + limits.processing_seconds
-        self._ran_out_of_time = False
-        self._call("open", file.seek(0, os.SEEK_END), limits)
+        self._stopwatch = _Stopwatch()
+        self.ran_out_of_time = False
+        self._open()
         self.header: Header = self._call("header")
 
-    def sounds(self) -> Iterator[Sound]:
-        return self._until_deadline("next_sound")
+    def inspect(self, function: Callable[[BinaryIO], T]) -> T:
+        """What a module-level function returns for the upload's bytes, in the child. Call it before decoding."""
+        for is_last_try in (False, True):  # a child that died may have been killed from outside
+            try:
+                found: T = self._call("inspect", pickle.dumps(function), stall_seconds=self._limits.inspection_seconds)
+                break
+            except UploadError as error:
+                self._child.kill()
+                self._child.start()
+                self._open()
+                if is_last_try or error.code != ErrorCode.DECODER_CRASHED:
+                    raise InspectionError(error.message) from None
+        return found
 
-    def frames(self) -> Iterator[Frame]:
-        return self._until_deadline("next_frame")
+    def sounds(self, track: int = 0) -> Iterator[Sound]:
+        return self._until_deadline("next_sound", track) if track < len(self.header.audio_tracks) else iter(())
+
+    def frames(self, track: int = 0) -> Iterator[Frame]:
+        return self._until_deadline("next_frame", track) if track < len(self.header.video_tracks) else iter(())
 
     def pixels(self, region: Region | None = None, frames_back: int = 0) -> Image:
         """The frame that was yielded last or one of the two before it, whole or in part."""
@@ -49,30 +76,36 @@ class Media:
 
     def measurements(self) -> Measurements:
         measured: Measurements = self._call("measurements")
-        if self._ran_out_of_time:
+        if self.ran_out_of_time:
             measured.note(self._time_limit())
         return measured
 
     def close(self) -> None:
         self._call("close")
 
-    def _until_deadline(self, method: str) -> Iterator[Any]:
-        while time.monotonic() < self._deadline:
-            if (item := self._call(method)) is None:
+    def _open(self) -> None:
+        self._call("open", self._file.seek(0, os.SEEK_END), self._limits)
+
+    def _until_deadline(self, method: str, track: int) -> Iterator[Any]:
+        while self._stopwatch.seconds() < self._limits.processing_seconds:
+            if (item := self._call(method, track)) is None:
                 return
             yield item
-        self._ran_out_of_time = True
+        self.ran_out_of_time = True
 
-    def _call(self, method: str, *arguments: object) -> Any:
-        stall_seconds = self._limits.stall_seconds
-        give_up = max(self._deadline, time.monotonic()) + stall_seconds
+    def _call(self, method: str, *arguments: object, stall_seconds: float | None = None) -> Any:
+        patience = stall_seconds = stall_seconds or self._limits.stall_seconds
+        give_up = max(self._limits.processing_seconds, self._stopwatch.seconds()) + stall_seconds
         self._child.send((method, arguments))
-        patience = stall_seconds
-        while time.monotonic() < give_up:
+        while self._stopwatch.seconds() < give_up:
             asked = time.monotonic()
-            if not self._child.connection.poll(max(patience, 0)):
+            answered = self._child.connection.poll(_POLL_SECONDS)
+            # Neither the time that storage takes nor a suspension of the job is counted.
+            patience -= min(time.monotonic() - asked, _POLL_SECONDS)
+            if patience < 0:
                 raise UploadError(ErrorCode.DECODER_STALLED, f"the decoder made no progress in {stall_seconds:g} s")
-            patience -= time.monotonic() - asked  # the time that storage takes is not counted
+            if not answered:
+                continue
             match self._child.receive():
                 case ("read", (position, size)):
                     self._file.seek(position)
@@ -95,6 +128,23 @@ class Decoder:
     def __init__(self, limits: Limits | None = None) -> None:
         self._limits = limits or Limits()
         self._child: _Child | None = None
+
+    def run(self, file: IO[bytes], work: Callable[[Media], T]) -> T:
+        """What `work` makes of the upload. It is called anew after a fault that may have been the machine's.
+
+        So a crash, a stall or a lack of memory or time is blamed on the upload only if a fresh process repeats it.
+        """
+        try:
+            with self.open(file) as media:
+                result = work(media)
+            if not media.ran_out_of_time:
+                return result
+        except UploadError as error:
+            if error.code not in _MAY_BE_THE_MACHINES_FAULT:
+                raise
+        self.close()
+        with self.open(file) as media:
+            return work(media)
 
     @contextlib.contextmanager
     def open(self, file: IO[bytes]) -> Iterator[Media]:
@@ -121,11 +171,23 @@ class Decoder:
         self._child = None
 
 
-_REFUSED_BEFORE_DECODING = {ErrorCode.EMPTY, ErrorCode.NOT_MEDIA, ErrorCode.STILL_IMAGE, ErrorCode.PLAYLIST}
+class _Stopwatch:
+    """Running time. It is read at every frame, so a long step means that the job was suspended."""
+
+    def __init__(self) -> None:
+        self._seconds, self._last = 0.0, time.monotonic()
+
+    def seconds(self) -> float:
+        last, self._last = self._last, time.monotonic()
+        self._seconds += min(self._last - last, _LONGEST_STEP_SECONDS)
+        return self._seconds
 
 
 class _Child:
     def __init__(self) -> None:
+        self.start()
+
+    def start(self) -> None:
         self.connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
@@ -140,7 +202,7 @@ class _Child:
         try:
             self.receive()
         except UploadError as error:
-            raise RuntimeError(f"the decoder does not start: {error}") from None
+            raise DecoderError(f"the decoder does not start: {error}") from None
 
     def send(self, message: object) -> None:
         with self._watching_for_death():
@@ -155,8 +217,8 @@ class _Child:
 
     def kill(self) -> None:
         self.connection.close()
-        self.process.kill()
-        self.process.communicate()
+        with self.process:
+            self.process.kill()
 
     @contextlib.contextmanager
     def _watching_for_death(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.container import announced_bytes, open_container
 from deepsift.transforms.media.pictures import Display, deinterlaced
 from deepsift.transforms.media.sounds import sounds
-from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Size, Sound
+from deepsift.transforms.media.values import AudioTrack, Frame, Header, Measurements, Region, Size, Sound, VideoTrack
 
 # Elsewhere FFmpeg estimates the duration from the bit rate or from what is left of the file.
 _STATES_ITS_DURATION = {"mov", "matroska", "avi", "flv", "asf", "flac", "mxf"}
@@ -43,25 +43,26 @@ class Streams:
         self._container_is_spent = False
         self._recent: collections.deque[av.VideoFrame] = collections.deque(maxlen=3)
         pictures = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
-        video, audio = self._choose(pictures), self._choose(self._container.streams.audio)
-        if video is None and audio is None:
+        videos, audios = self._choose(pictures), self._choose(self._container.streams.audio)
+        if not videos and not audios:
             raise self._measured.problem or UploadError(ErrorCode.NOT_MEDIA, "no video or audio stream")
-        rate = None
-        if video is not None:
+        for video in videos:
             self._check_pixels(video.codec_context.width, video.codec_context.height)
-            rate = video.average_rate or video.guessed_rate
-        self._header = Header(_codec_name(video), _codec_name(audio), float(rate) if rate else None)
-        self._sounds = iter(()) if audio is None else self._decode_sounds(audio.index)
-        self._frames = iter(()) if video is None else self._decode_frames(video.index)
+        self._header = Header(
+            tuple(VideoTrack(_codec_name(s), float(s.average_rate or s.guessed_rate or 0) or None) for s in videos),
+            tuple(AudioTrack(_codec_name(s)) for s in audios),
+        )
+        self._sounds = [self._decode_sounds(stream.index) for stream in audios]
+        self._frames = [self._decode_frames(stream.index) for stream in videos]
 
     def header(self) -> Header:
         return self._header
 
-    def next_sound(self) -> Sound | None:
-        return next(self._sounds, None)
+    def next_sound(self, track: int) -> Sound | None:
+        return next(self._sounds[track], None)
 
-    def next_frame(self) -> Frame | None:
-        return next(self._frames, None)
+    def next_frame(self, track: int) -> Frame | None:
+        return next(self._frames[track], None)
 
     def pixels(self, region: Region | None, frames_back: int) -> Image:
         return self._display.pixels(self._recent[max(0, len(self._recent) - 1 - frames_back)], region)
@@ -75,18 +76,18 @@ class Streams:
     def close(self) -> None:
         self._container.close()
 
-    def _choose(self, streams: Sequence[AnyStream]) -> AnyStream | None:
-        """The stream that a player would: the default one, among those that have a decoder."""
+    def _choose(self, streams: Sequence[AnyStream]) -> list[AnyStream]:
+        """The streams that have a decoder, the default one first."""
         usable = [stream for stream in streams if stream.codec_context is not None]
         if streams and not usable:
             message = f"no decoder for the {streams[0].type} stream"
             self._measured.note(UploadError(ErrorCode.UNSUPPORTED_CODEC, message))
-        return max(usable, key=lambda stream: bool(stream.disposition & Disposition.default), default=None)
+        return sorted(usable, key=lambda stream: not stream.disposition & Disposition.default)
 
     def _decode_sounds(self, index: int) -> Iterator[Sound]:
         frames = self._decode(index, _FORGIVEN_AUDIO_PACKETS)
         for sound in sounds(self._timed(frames, lambda frame: frame.samples / frame.sample_rate)):
-            self._measured.audio_seconds = sound.end_seconds
+            self._measured.audio_seconds = max(self._measured.audio_seconds or 0, sound.end_seconds)
             yield sound
 
     def _decode_frames(self, index: int) -> Iterator[Frame]:
@@ -96,13 +97,15 @@ class Streams:
         def length(frame: av.VideoFrame) -> float:
             return float(frame.duration * frame.time_base) if frame.duration and frame.time_base else usual_seconds
 
+        self._recent.clear()
         for seconds, frame in self._timed(deinterlaced(self._decode(index, forgiven=0)), length):
             self._check_pixels(frame.width, frame.height)
-            if not measured.frames:
+            if not self._recent:
                 self._display = Display(self._container.streams[index].sample_aspect_ratio, frame)  # type: ignore[attr-defined]
+            if not measured.frames:
                 measured.width, measured.height = self._display.size(frame)
             measured.frames += 1
-            measured.video_seconds = seconds + length(frame)
+            measured.video_seconds = max(measured.video_seconds or 0, seconds + length(frame))
             self._recent.append(frame)
             yield Frame(seconds, *self._display.size(frame))
 
@@ -186,5 +189,5 @@ class Streams:
             raise UploadError(ErrorCode.PIXEL_LIMIT, message)
 
 
-def _codec_name(stream: Stream | None) -> str | None:
-    return None if stream is None else stream.codec_context.codec.canonical_name
+def _codec_name(stream: Stream) -> str:
+    return stream.codec_context.codec.canonical_name

@@ -12,12 +12,35 @@ Region = tuple[int, int, int, int]  # left, top, right, bottom, in displayed pix
 
 
 @dataclass(frozen=True)
-class Header:
-    """The chosen streams. A codec is None where there is no stream that can be decoded."""
-
-    video_codec: str | None
-    audio_codec: str | None
+class VideoTrack:
+    codec: str
     claimed_frame_rate: float | None
+
+
+@dataclass(frozen=True)
+class AudioTrack:
+    codec: str
+
+
+@dataclass(frozen=True)
+class Header:
+    """The tracks that can be decoded, the main one of each kind first. A still has one frame, at 0 s."""
+
+    video_tracks: tuple[VideoTrack, ...] = ()
+    audio_tracks: tuple[AudioTrack, ...] = ()
+    is_still: bool = False
+
+    @property
+    def video_codec(self) -> str | None:
+        return self.video_tracks[0].codec if self.video_tracks else None
+
+    @property
+    def audio_codec(self) -> str | None:
+        return self.audio_tracks[0].codec if self.audio_tracks else None
+
+    @property
+    def claimed_frame_rate(self) -> float | None:
+        return self.video_tracks[0].claimed_frame_rate if self.video_tracks else None
 
 
 @dataclass(frozen=True)
@@ -41,7 +64,7 @@ class Frame:
 
 @dataclass
 class Measurements:
-    """What decoding has shown so far."""
+    """What decoding has shown so far: the longest track of each kind, and the size of the main picture."""
 
     audio_seconds: float | None = None
     video_seconds: float | None = None
