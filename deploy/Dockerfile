@@ -10,8 +10,10 @@ COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/d
 # Dataflow starts one process for each core, so the libraries get one thread each.
 ENV DEEPSIFT_CACHE=/opt/deepsift/cache \
     FLEX_TEMPLATE_PYTHON_PY_FILE=/opt/deepsift/launch.py \
+    HF_HUB_DISABLE_TELEMETRY=1 \
     OMP_NUM_THREADS=1 \
     OPENBLAS_NUM_THREADS=1 \
+    ORT_DISABLE_TELEMETRY=1 \
     RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
 
 COPY setup.py README.md LICENSE NOTICE /src/

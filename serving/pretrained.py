@@ -24,6 +24,9 @@ class Pretrained:
 WHISPER_BASE = Pretrained(
     "openai/whisper-base", "07cadb9f25677c8d50df603e66a98fbd842cce45047139baeb16e6219a1e807b", "whisper-features-1"
 )
+DINO_SMALL = Pretrained(
+    "facebook/dinov2-small", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1", "face-transformer"
+)
 
 
 def converted(source: Pretrained) -> Path:
@@ -35,10 +38,12 @@ def converted(source: Pretrained) -> Path:
 
 
 def download(source: Pretrained) -> Path:
-    from huggingface_hub import hf_hub_download
+    """The verified checkpoint. Hugging Face is not asked about one that is cached."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    cached = try_to_load_from_cache(source.repository, _CHECKPOINT)
     try:
-        checkpoint = Path(hf_hub_download(source.repository, _CHECKPOINT))
+        checkpoint = Path(cached if isinstance(cached, str) else hf_hub_download(source.repository, _CHECKPOINT))
     except Exception as error:  # the client's errors share no base class
         reason = str(error).strip().partition("\n")[0]
         raise ModelError(
@@ -47,7 +52,7 @@ def download(source: Pretrained) -> Path:
         ) from error
     with checkpoint.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != source.sha256:
-            raise ModelError(f"{source.repository}/{_CHECKPOINT} does not match the bundle's checksum")
+            raise ModelError(f"{checkpoint} does not match the checksum expected of {source.repository}")
     return checkpoint
 
 

@@ -6,6 +6,9 @@ import onnxruntime
 
 _ERRORS_ONLY = 3
 
+# Keeps our sessions unreported where a host program loaded ONNX Runtime before its switch was set.
+onnxruntime.disable_telemetry_events()
+
 
 def open_session(model: Path | bytes, *, allow_gpu: bool = False) -> onnxruntime.InferenceSession:
     """A single-threaded session: workers supply the parallelism, so more threads would compete."""

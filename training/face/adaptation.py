@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator
 
 import torch
-from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 
 from deepsift.serving.networks.face.transformer import FaceTransformer
+from deepsift.serving.pretrained import DINO_SMALL, download
 
-_DINO = "facebook/dinov2-small"
 _RANK = 8
 _TIMM_NAMES = {
     "embeddings.cls_token": "cls_token",
@@ -27,7 +26,7 @@ _TIMM_NAMES = {
 
 
 def load_dino(network: FaceTransformer) -> None:
-    published, state = load_file(hf_hub_download(_DINO, "model.safetensors")), {}
+    published, state = load_file(download(DINO_SMALL)), {}
     for name, value in published.items():
         if ".query." in name:
             value = torch.cat([published[name.replace("query", part)] for part in ("query", "key", "value")])
