@@ -1,5 +1,6 @@
 """The decoder's process. It gets an upload's bytes from its parent, and answers the parent's calls."""
 
+import errno
 import io
 import os
 import pickle
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, BinaryIO
 
@@ -16,6 +18,7 @@ import av
 
 from deepsift.transforms.errors import DecoderError, ErrorCode, InspectionError, UploadError
 from deepsift.transforms.limits import Limits
+from deepsift.transforms.media.images import Images, open_image
 from deepsift.transforms.media.streams import Streams
 
 _HEARTBEAT_SECONDS = 0.2
@@ -23,8 +26,9 @@ _BUFFER_BYTES = 2**16
 
 
 class _ParentsFile(io.RawIOBase):
-    def __init__(self, parent: Connection, size: int) -> None:
-        self._parent, self._size, self._position = parent, size, 0
+    def __init__(self, parent: Connection, size: int, on_new_bytes: Callable[[], None]) -> None:
+        self._parent, self._size, self._on_new_bytes = parent, size, on_new_bytes
+        self._position = self._furthest = 0
 
     def readable(self) -> bool:
         return True
@@ -34,8 +38,10 @@ class _ParentsFile(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         position = offset + (0, self._position, self._size)[whence]
-        self._position = position if position >= 0 else self._size  # a damaged offset leads to no bytes
-        return self._position
+        if position < 0:
+            raise OSError(errno.EINVAL, "a seek to before the start of the file")
+        self._position = position
+        return position
 
     def tell(self) -> int:
         return self._position
@@ -47,6 +53,9 @@ class _ParentsFile(io.RawIOBase):
         self._parent.send(("read", (self._position, left if size < 0 else min(size, left))))
         data = self._parent.recv_bytes()
         self._position += len(data)
+        if self._position > self._furthest:
+            self._furthest = self._position
+            self._on_new_bytes()
         return data
 
     def readall(self) -> bytes:
@@ -61,7 +70,7 @@ class _ParentsFile(io.RawIOBase):
 class _Server:
     def __init__(self, parent: Connection) -> None:
         self._parent = parent
-        self._streams: Streams | None = None
+        self._source: Streams | Images | None = None
         self._size = 0
         self._last_beat = 0.0
 
@@ -70,7 +79,7 @@ class _Server:
         while True:
             method, arguments = self._parent.recv()
             try:
-                owner = self if method in ("open", "inspect") else self._streams
+                owner = self if method in ("open", "inspect") else self._source
                 self._parent.send(("value", getattr(owner, method)(*arguments)))
             except Exception as error:
                 self._parent.send(("error", _for_parent(error)))
@@ -80,18 +89,20 @@ class _Server:
         if sys.platform == "linux" and (most == resource.RLIM_INFINITY or limits.decoder_memory_bytes < most):
             resource.setrlimit(resource.RLIMIT_AS, (limits.decoder_memory_bytes, most))
         self._size = size
-        self._streams = Streams(self._file(), limits, self._beat)
+        self._source = None  # frees the last upload's pictures first
+        file = self._file(self._beat)
+        self._source = open_image(file, limits) or Streams(file, limits, self._beat)
 
     def inspect(self, pickled: bytes) -> object:
         function = pickle.loads(pickled)  # a module that cannot be imported is our fault, not the upload's
         self._parent.send(("alive", None))
         try:
-            return function(self._file())
+            return function(self._file(lambda: None))
         except Exception as error:
             raise InspectionError(repr(error)) from None
 
-    def _file(self) -> BinaryIO:
-        return io.BufferedReader(_ParentsFile(self._parent, self._size), _BUFFER_BYTES)
+    def _file(self, on_new_bytes: Callable[[], None]) -> BinaryIO:
+        return io.BufferedReader(_ParentsFile(self._parent, self._size, on_new_bytes), _BUFFER_BYTES)
 
     def _beat(self) -> None:
         if (now := time.monotonic()) - self._last_beat > _HEARTBEAT_SECONDS:

@@ -1,4 +1,4 @@
-"""Decoded frames as a viewer sees them: upright, square pixels, progressive, in SDR colours."""
+"""Decoded frames as a viewer sees them: cropped, upright, square pixels, progressive, in SDR colours."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -6,12 +6,17 @@ from fractions import Fraction
 
 import av
 import numpy as np
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.media.values import Region, Size
+from deepsift.transforms.media.orientation import Orientation
+from deepsift.transforms.media.values import Crop, Region, Size
 
 _HDR = _PQ, _HLG = 16, 18  # transfer characteristics, ITU-T H.273
+_BT709, _BT2020 = 1, 9  # matrix coefficients, from the same
+_MATRICES_OF_SWSCALE = {0, _BT709, 2, 4, 5, 6, 7, _BT2020}
+_YCGCO = {8, 16, 17}
+_NEAR_BT2020 = {10, 13, 14}  # constant luminance and ICtCp
 _WHITE_NITS = 203  # the reference white of ITU-R BT.2408
 _KNEE = 0.7
 _BT2020_TO_BT709 = np.array(
@@ -23,51 +28,60 @@ _SPARE_PIXELS = 4  # chroma is interpolated from its neighbours
 
 
 class Display:
-    """Applies one stream's pixel aspect and display matrix to its frames."""
+    """Applies one stream's crop, pixel aspect and display matrix to frames of the size of `first`."""
 
-    def __init__(self, pixel_aspect: Fraction | None, first: av.VideoFrame) -> None:
+    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None, crop: Crop) -> None:
         believable = pixel_aspect and 1 / _MAX_PIXEL_ASPECT <= pixel_aspect <= _MAX_PIXEL_ASPECT
         self._pixel_aspect = pixel_aspect if pixel_aspect and believable else 1
         matrix = first.side_data.get("DISPLAYMATRIX")
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
-        self._transposed = abs(b) > abs(a)
-        across, down = (c, b) if self._transposed else (a, d)
-        self._flips = tuple(axis for axis, sign in enumerate((down, across)) if sign < 0)
-
-    def size(self, frame: av.VideoFrame) -> tuple[int, int]:
-        width = self._squared_width(frame)
-        return (frame.height, width) if self._transposed else (width, frame.height)
+        self._orientation = Orientation.of_matrix(bytes(matrix)) if matrix else Orientation()
+        self.coded_size = first.width, first.height
+        width, height = first.width - crop.left - crop.right, first.height - crop.top - crop.bottom
+        self._crop_window = None
+        if any(crop) and min(width, height) > 0:
+            self._crop_window = f"{width}:{height}:{crop.left}:{crop.top}"
+        else:
+            width, height = self.coded_size
+        self._squared_size = max(1, round(width * self._pixel_aspect)), height
+        self.size = self._orientation.turned(self._squared_size)
 
     def pixels(self, frame: av.VideoFrame, region: Region | None) -> Image:
-        rows, columns = self._as_stored(region or (0, 0, *self.size(frame)), frame)
+        frame, size = self._visible(frame), self._squared_size
+        rows, columns = self._orientation.as_stored(region, self.size)
         if region and self._pixel_aspect == 1 and rows and columns:
             frame, rows, columns = _around(frame, rows, columns)
-        pixels = _converted(frame, (self._squared_width(frame), frame.height), Interpolation.BILINEAR)
+            size = frame.width, frame.height
+        pixels = _converted(frame, size, Interpolation.BILINEAR)
         return self._shown(pixels[rows.start : rows.stop, columns.start : columns.stop], frame)
 
     def shrunk(self, frame: av.VideoFrame, size: Size) -> Image:
-        return self._shown(_converted(frame, size[::-1] if self._transposed else size, Interpolation.AREA), frame)
+        return self._shown(_converted(self._visible(frame), self._orientation.turned(size), Interpolation.AREA), frame)
+
+    def _visible(self, frame: av.VideoFrame) -> av.VideoFrame:
+        return _cropped(frame, self._crop_window) if self._crop_window else frame
 
     def _shown(self, pixels: Array, frame: av.VideoFrame) -> Image:
-        pixels = np.flip(pixels.swapaxes(0, 1) if self._transposed else pixels, self._flips)
+        pixels = self._orientation.upright(pixels)
         return _tone_mapped(pixels, frame.color_trc) if frame.color_trc in _HDR else np.ascontiguousarray(pixels)
-
-    def _as_stored(self, region: Region, frame: av.VideoFrame) -> list[range]:
-        """The rows and columns of a displayed region, before the frame is turned or mirrored."""
-        (left, top, right, bottom), (width, height) = region, self.size(frame)
-        spans = []
-        for axis, (start, stop, size) in enumerate([(top, bottom, height), (left, right, width)]):
-            stop = min(stop, size)
-            spans.append(range(size - stop, size - start) if axis in self._flips else range(start, stop))
-        return spans[::-1] if self._transposed else spans
-
-    def _squared_width(self, frame: av.VideoFrame) -> int:
-        return max(1, round(frame.width * self._pixel_aspect))
 
 
 def _converted(frame: av.VideoFrame, size: Size, interpolation: Interpolation) -> Array:
-    rgb = "rgb48le" if frame.color_trc in _HDR else "rgb24"
-    return _reformatter(size).reformat(frame, *size, rgb, interpolation=interpolation, threads=1).to_ndarray()
+    reformat = functools.partial(_reformatter(size).reformat, frame, *size, interpolation=interpolation, threads=1)
+    is_hdr = frame.color_trc in _HDR
+    if frame.colorspace in _YCGCO and not frame.format.is_rgb:
+        planes = reformat("yuv444p16le", src_colorspace="ITU601", dst_colorspace="ITU601").to_ndarray()
+        return _from_ycgco(planes, frame.color_range == ColorRange.JPEG, np.uint16 if is_hdr else np.uint8)
+    if frame.colorspace not in _MATRICES_OF_SWSCALE:
+        frame.colorspace = _BT2020 if frame.colorspace in _NEAR_BT2020 or frame.color_primaries == _BT2020 else _BT709
+    return reformat("rgb48le" if is_hdr else "rgb24").to_ndarray()
+
+
+def _from_ycgco(planes: Array, is_full_range: bool, dtype: type[np.uint8 | np.uint16]) -> Array:
+    codes = np.moveaxis(planes, -1, 0).astype(np.float32) / 256
+    luma = codes[0] / 255 if is_full_range else (codes[0] - 16) / 219
+    green, orange = (codes[1:] - 128) / (255 if is_full_range else 224)
+    rgb = np.dstack([luma - green + orange, luma + green, luma - green - orange])
+    return np.asarray(rgb.clip(0, 1) * np.iinfo(dtype).max + 0.5, dtype)
 
 
 @functools.lru_cache(8)
@@ -79,9 +93,14 @@ def _reformatter(_size: Size) -> VideoReformatter:
 def _around(frame: av.VideoFrame, rows: range, columns: range) -> tuple[av.VideoFrame, range, range]:
     """A part of the frame, not yet converted, that holds these rows and columns, and where they lie in it."""
     (top, height), (left, width) = _window(rows, frame.height), _window(columns, frame.width)
-    graph = _cropper(frame.width, frame.height, frame.format.name, f"{width}:{height}:{left}:{top}")
+    part = _cropped(frame, f"{width}:{height}:{left}:{top}")
+    return part, range(rows.start - top, rows.stop - top), range(columns.start - left, columns.stop - left)
+
+
+def _cropped(frame: av.VideoFrame, window: str) -> av.VideoFrame:
+    graph = _cropper(frame.width, frame.height, frame.format.name, window)
     graph.vpush(frame)
-    return graph.vpull(), range(rows.start - top, rows.stop - top), range(columns.start - left, columns.stop - left)
+    return graph.vpull()
 
 
 def _window(span: range, size: int) -> tuple[int, int]:

@@ -1,62 +1,61 @@
-"""Demuxing and decoding with PyAV: the audio stream first, then the video stream, each once."""
+"""The tracks of a video or sound upload, decoded with PyAV. A track runs on through all parts of the upload."""
 
 import collections
-import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, BinaryIO, TypeVar
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, cast
 
 import av
-import numpy as np
-from av.container import InputContainer
-from av.stream import Disposition, Stream
 
 from deepsift.transforms.arrays import Image
 from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits
-from deepsift.transforms.media.container import announced_bytes, open_container
+from deepsift.transforms.limits import Limits, pixel_error
+from deepsift.transforms.media.completeness import missing_bytes
+from deepsift.transforms.media.decoding import Pass
+from deepsift.transforms.media.joins import split
+from deepsift.transforms.media.parts import Part
 from deepsift.transforms.media.pictures import Display, deinterlaced
 from deepsift.transforms.media.sounds import sounds
+from deepsift.transforms.media.tracks import crop_of, picture_streams, sound_streams
 from deepsift.transforms.media.values import AudioTrack, Frame, Header, Measurements, Region, Size, Sound, VideoTrack
 
-# Elsewhere FFmpeg estimates the duration from the bit rate or from what is left of the file.
-_STATES_ITS_DURATION = {"mov", "matroska", "avi", "flv", "asf", "flac", "mxf"}
-_DURATION_SLACK_SECONDS = 0.5
-_WHOLE_SHARE = 0.98
-_SPARE_BYTES = 2**28
-_FORGIVEN_AUDIO_PACKETS = 2  # tags at either end of a sound file reach the decoder as bad packets
 _DEFAULT_FRAME_RATE = 25.0
 
-AnyStream = TypeVar("AnyStream", bound=Stream)
+
+@dataclass(frozen=True)
+class _Contents:
+    """A part, and the index of its stream for each track."""
+
+    part: Part
+    video: list[int]
+    audio: list[int]
 
 
 class Streams:
-    """One upload's streams. `on_progress` is called for every packet that is read."""
+    """One upload's tracks. `on_progress` is called for every packet that is read."""
 
     def __init__(self, file: BinaryIO, limits: Limits, on_progress: Callable[[], None]) -> None:
         self._file, self._limits, self._on_progress = file, limits, on_progress
         self._measured = Measurements()
-        announced, size = announced_bytes(file), file.seek(0, os.SEEK_END)
-        if size < _WHOLE_SHARE * announced:
-            message = f"has {size:,} of the {announced:,} bytes that its header announces"
-            self._measured.note(UploadError(ErrorCode.TRUNCATED, message))
-        self._container = open_container(file, limits)
-        self._container_is_spent = False
-        self._recent: collections.deque[av.VideoFrame] = collections.deque(maxlen=3)
-        pictures = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
-        videos, audios = self._choose(pictures), self._choose(self._container.streams.audio)
-        if not videos and not audios:
+        self._recent: collections.deque[tuple[Display, av.VideoFrame]] = collections.deque(maxlen=3)
+        self._video_tracks: list[VideoTrack] = []
+        self._audio_tracks: list[AudioTrack] = []
+        self._contents: list[_Contents] = []
+        self._unread: Pass | None = None  # over the first part, kept from reading its header
+        parts = split(file)
+        for part in itertools.islice(parts, limits.parts):
+            self._add(part)
+        if next(parts, None):
+            message = f"more than {limits.parts} files joined end to end; the rest was left out"
+            self._measured.note(UploadError(ErrorCode.STREAM_LIMIT, message))
+        if not self._contents:
             raise self._measured.problem or UploadError(ErrorCode.NOT_MEDIA, "no video or audio stream")
-        for video in videos:
-            self._check_pixels(video.codec_context.width, video.codec_context.height)
-        self._header = Header(
-            tuple(VideoTrack(_codec_name(s), float(s.average_rate or s.guessed_rate or 0) or None) for s in videos),
-            tuple(AudioTrack(_codec_name(s)) for s in audios),
-        )
-        self._sounds = [self._decode_sounds(stream.index) for stream in audios]
-        self._frames = [self._decode_frames(stream.index) for stream in videos]
+        self._sounds = [self._decode_sounds(track) for track in range(len(self._audio_tracks))]
+        self._frames = [self._decode_frames(track) for track in range(len(self._video_tracks))]
 
     def header(self) -> Header:
-        return self._header
+        return Header(tuple(self._video_tracks), tuple(self._audio_tracks))
 
     def next_sound(self, track: int) -> Sound | None:
         return next(self._sounds[track], None)
@@ -65,129 +64,121 @@ class Streams:
         return next(self._frames[track], None)
 
     def pixels(self, region: Region | None, frames_back: int) -> Image:
-        return self._display.pixels(self._recent[max(0, len(self._recent) - 1 - frames_back)], region)
+        display, frame = self._recent[max(0, len(self._recent) - 1 - frames_back)]
+        return display.pixels(frame, region)
 
     def shrunk(self, size: Size) -> Image:
-        return self._display.shrunk(self._recent[-1], size)
+        display, frame = self._recent[-1]
+        return display.shrunk(frame, size)
 
     def measurements(self) -> Measurements:
         return self._measured
 
     def close(self) -> None:
-        self._container.close()
+        self._recent.clear()
+        self._sounds, self._frames, self._unread = [], [], None
 
-    def _choose(self, streams: Sequence[AnyStream]) -> list[AnyStream]:
-        """The streams that have a decoder, the default one first."""
-        usable = [stream for stream in streams if stream.codec_context is not None]
-        if streams and not usable:
-            message = f"no decoder for the {streams[0].type} stream"
-            self._measured.note(UploadError(ErrorCode.UNSUPPORTED_CODEC, message))
-        return sorted(usable, key=lambda stream: not stream.disposition & Disposition.default)
+    def _add(self, part: Part) -> None:
+        note = self._measured.note
+        try:
+            opened = self._open(part)
+            pictures = picture_streams(opened.container, self._limits, note)
+        except UploadError as error:
+            where = f"from byte {part.start:,}: " if self._contents else ""
+            note(UploadError(error.code, where + error.message))
+            return
+        if problem := missing_bytes(part):
+            note(problem)
+        audios = sound_streams(opened.container, self._limits, note)
+        for picture in pictures[len(self._video_tracks) :]:
+            rate = float(picture.average_rate or picture.guessed_rate or 0) or None
+            self._video_tracks.append(VideoTrack(picture.codec_context.codec.canonical_name, rate))
+        for audio in audios[len(self._audio_tracks) :]:
+            self._audio_tracks.append(AudioTrack(audio.codec_context.codec.canonical_name))
+        if pictures or audios:
+            self._contents.append(_Contents(part, [s.index for s in pictures], [s.index for s in audios]))
+        if (pictures or audios) and not self._unread:
+            self._unread = opened
+        else:
+            opened.container.close()
 
-    def _decode_sounds(self, index: int) -> Iterator[Sound]:
-        frames = self._decode(index, _FORGIVEN_AUDIO_PACKETS)
-        for sound in sounds(self._timed(frames, lambda frame: frame.samples / frame.sample_rate)):
+    def _open(self, part: Part) -> Pass:
+        return Pass(self._file, part, self._limits, self._on_progress, self._measured.note)
+
+    def _decode_sounds(self, track: int) -> Iterator[Sound]:
+        timeline = _Timeline(self._limits, self._measured, lambda frame: frame.samples / frame.sample_rate)
+        frames = (
+            timed
+            for opened, index in self._passes("audio", track, timeline)
+            for timed in timeline.timed(opened, opened.frames(index))
+        )
+        for sound in sounds(frames):
             self._measured.audio_seconds = max(self._measured.audio_seconds or 0, sound.end_seconds)
             yield sound
 
-    def _decode_frames(self, index: int) -> Iterator[Frame]:
+    def _decode_frames(self, track: int) -> Iterator[Frame]:
         measured = self._measured
-        usual_seconds = 1 / (self._header.claimed_frame_rate or _DEFAULT_FRAME_RATE)
+        usual_seconds = 1 / (self._video_tracks[track].claimed_frame_rate or _DEFAULT_FRAME_RATE)
 
         def length(frame: av.VideoFrame) -> float:
             return float(frame.duration * frame.time_base) if frame.duration and frame.time_base else usual_seconds
 
         self._recent.clear()
-        for seconds, frame in self._timed(deinterlaced(self._decode(index, forgiven=0)), length):
-            self._check_pixels(frame.width, frame.height)
-            if not self._recent:
-                self._display = Display(self._container.streams[index].sample_aspect_ratio, frame)  # type: ignore[attr-defined]
-            if not measured.frames:
-                measured.width, measured.height = self._display.size(frame)
-            measured.frames += 1
-            measured.video_seconds = max(measured.video_seconds or 0, seconds + length(frame))
-            self._recent.append(frame)
-            yield Frame(seconds, *self._display.size(frame))
+        timeline = _Timeline(self._limits, measured, length)
+        for opened, index in self._passes("video", track, timeline):
+            stream, display = cast(av.VideoStream, opened.container.streams[index]), None
+            crop = crop_of(opened.container, index)
+            for seconds, frame in timeline.timed(opened, deinterlaced(opened.frames(index))):
+                if display is None or display.coded_size != (frame.width, frame.height):
+                    if error := pixel_error(frame.width, frame.height, self._limits.pixels):
+                        raise error
+                    aspect = (display and stream.codec_context.sample_aspect_ratio) or stream.sample_aspect_ratio
+                    display = Display(frame, aspect, crop)
+                if measured.width is None or (track == 0 and not self._recent):
+                    measured.width, measured.height = display.size
+                measured.frames += 1
+                measured.video_seconds = max(measured.video_seconds or 0, timeline.end_seconds)
+                self._recent.append((display, frame))
+                yield Frame(seconds, *display.size)
 
-    def _timed(self, frames: Iterator[Any], length: Callable[[Any], float]) -> Iterator[tuple[float, Any]]:
-        """Frames with times that start at zero and never run backwards, up to the duration limit."""
-        origin, last, expected, may_jump = None, 0.0, 0.0, False
-        for frame in frames:
-            if origin is None:
-                origin = (self._container.start_time or 0) / av.time_base
-                may_jump = bool(av.format.Flags(self._container.format.flags) & av.format.Flags.ts_discont)
-            seconds = expected if frame.time is None else frame.time - origin
-            if seconds < last - 1 or (may_jump and seconds > expected + 10):  # spliced recordings
-                origin += seconds - expected
-                seconds = expected
-            last = max(seconds, last)
-            expected = last + length(frame)
-            if last >= self._limits.duration_seconds:
-                message = f"longer than the limit of {self._limits.duration_seconds:g} seconds"
-                self._measured.note(UploadError(ErrorCode.DURATION_LIMIT, message))
+    def _passes(self, kind: str, track: int, timeline: "_Timeline") -> Iterator[tuple[Pass, int]]:
+        """A pass over each part that has the track, with its stream there. Every track starts a part at one time."""
+        for contents in self._contents:
+            opened, self._unread = self._unread or self._open(contents.part), None
+            with opened.container:
+                if track < len(indices := getattr(contents, kind)):
+                    yield opened, indices[track]
+                elif contents is not self._contents[-1]:
+                    opened.skip()
+            if timeline.is_cut:
                 return
-            yield last, frame
-
-    def _decode(self, index: int, forgiven: int) -> Iterator[Any]:
-        """The sound frames of a stream. Damage is noted and stepped over."""
-        if self._container_is_spent:
-            self._container.close()
-            self._container = open_container(self._file, self._limits)
-        self._container_is_spent = True
-        stream = self._container.streams[index]
-        stream.codec_context.thread_count = 1
-        packets = good = bad = 0
-        for packet in self._packets(self._container):
-            if packet.stream.index != index:
-                continue
-            packets += bool(packet.size)
-            try:
-                frames = packet.decode()
-            except MemoryError:
-                raise
-            except av.FFmpegError:
-                np.empty(_SPARE_BYTES, np.uint8)  # raises if memory ran out, which decoders report as bad data
-                frames = []
-                bad += bool(good)  # a recording that starts between key frames is not damaged
-            for frame in frames:
-                if frame.is_corrupt:
-                    bad += bool(good)
-                else:
-                    good += 1
-                    yield frame
-        if packets and not good:
-            self._measured.note(UploadError(ErrorCode.DAMAGED, f"none of the {stream.type} can be decoded"))
-        elif bad > forgiven:
-            self._measured.note(UploadError(ErrorCode.DAMAGED, f"{bad} damaged {stream.type} frames were left out"))
-
-    def _packets(self, container: InputContainer) -> Iterator[av.Packet]:  # type: ignore[type-arg]
-        end_seconds, cut_short = 0.0, False
-        try:
-            for packet in container.demux():
-                self._on_progress()
-                if packet.size:
-                    cut_short = packet.is_corrupt
-                if (stamp := packet.pts or packet.dts) and packet.time_base:
-                    end_seconds = max(end_seconds, float((stamp + (packet.duration or 0)) * packet.time_base))
-                yield packet
-        except MemoryError:
-            raise
-        except Exception as error:  # demuxers also raise plain IndexError, ValueError and the like
-            reason = getattr(error, "strerror", None) or error
-            self._measured.note(UploadError(ErrorCode.DAMAGED, f"unreadable after {end_seconds:.1f} s: {reason}"))
-        demuxer = container.format.name.split(",")[0]
-        claimed_seconds = (container.duration or 0) / av.time_base
-        if demuxer in _STATES_ITS_DURATION and end_seconds < claimed_seconds - _DURATION_SLACK_SECONDS:
-            message = f"ends after {end_seconds:.1f} of the {claimed_seconds:.1f} s that its header announces"
-            self._measured.note(UploadError(ErrorCode.TRUNCATED, message))
-        elif cut_short and container.duration and demuxer in _STATES_ITS_DURATION:
-            self._measured.note(UploadError(ErrorCode.TRUNCATED, "ends in the middle of a packet"))
-
-    def _check_pixels(self, width: int, height: int) -> None:
-        if width * height > self._limits.pixels:
-            message = f"frames of {width}×{height}; the limit is {self._limits.pixels:,} pixels"
-            raise UploadError(ErrorCode.PIXEL_LIMIT, message)
+            timeline.start_next_part(opened)
 
 
-def _codec_name(stream: Stream) -> str:
-    return stream.codec_context.codec.canonical_name
+class _Timeline:
+    """Gives one track's frames times that count from the upload's start and never run backwards."""
+
+    def __init__(self, limits: Limits, measured: Measurements, length: Callable[[Any], float]) -> None:
+        self._limits, self._measured, self._length = limits, measured, length
+        self._part_seconds = self._last_seconds = self.end_seconds = 0.0
+        self.is_cut = False
+
+    def timed(self, opened: Pass, frames: Iterator[Any]) -> Iterator[tuple[float, Any]]:
+        origin = opened.origin_seconds - self._part_seconds
+        for frame in frames:
+            seconds = frame.time - origin if opened.has_times and frame.time is not None else self.end_seconds
+            if seconds < self._last_seconds - 1:  # presentation times that jump while the decoding times do not
+                origin += seconds - self.end_seconds
+                seconds = self.end_seconds
+            self._last_seconds = max(seconds, self._last_seconds)
+            if self._last_seconds >= self._limits.duration_seconds:
+                self._measured.note(self._limits.duration_error())
+                self.is_cut = True
+                return
+            self.end_seconds = self._last_seconds + self._length(frame)
+            yield self._last_seconds, frame
+
+    def start_next_part(self, finished: Pass) -> None:
+        is_counted = not finished.has_times and self.end_seconds > self._part_seconds
+        self._part_seconds = self.end_seconds if is_counted else self._part_seconds + finished.seconds
+        self.end_seconds = self._part_seconds

@@ -1,6 +1,7 @@
 """What the decoder hands over. Times count from the start of the upload."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from deepsift.transforms.arrays import Samples
 from deepsift.transforms.errors import UploadError
@@ -9,6 +10,15 @@ SAMPLE_RATE = 16_000
 
 Size = tuple[int, int]  # width, height
 Region = tuple[int, int, int, int]  # left, top, right, bottom, in displayed pixels
+
+
+class Crop(NamedTuple):
+    """The pixels that a container takes off each side of a stored frame."""
+
+    left: int = 0
+    right: int = 0
+    top: int = 0
+    bottom: int = 0
 
 
 @dataclass(frozen=True)
