@@ -1,0 +1,36 @@
+"""Reading what a file declares. This runs in the decoder's process, so it imports nothing heavy."""
+
+from typing import BinaryIO
+
+from deepsift.transforms.detectors.provenance.containers import read_tags
+from deepsift.transforms.detectors.provenance.reading import C2PA, XMP
+from deepsift.transforms.detectors.provenance.tags import tag_declaration
+from deepsift.transforms.detectors.provenance.values import Declaration, Declarations, Extent
+from deepsift.transforms.detectors.provenance.xmp import xmp_declarations
+
+_PARSED_XMP_BYTES = 2**24
+
+
+def read_declarations(file: BinaryIO) -> Declarations:
+    """What a picture, video or sound says of its origin. Metadata that cannot be read says nothing."""
+    found: list[Declaration] = []
+    has_manifest, xmp_room = False, _PARSED_XMP_BYTES
+    for name, data in read_tags(file):
+        if name == C2PA and not data:
+            has_manifest = True
+        elif name.lower() == XMP:
+            found += xmp_declarations(data[:xmp_room])
+            xmp_room = max(xmp_room - len(data), 0)
+        elif declaration := tag_declaration(name, data.decode(errors="replace")):
+            found.append(declaration)
+    manifest = None
+    if has_manifest:
+        from deepsift.transforms.detectors.provenance.manifests import read_manifest
+
+        manifest, signed = read_manifest(file)
+        found = signed + found
+    return Declarations(max(found, key=_strength, default=None), manifest)
+
+
+def _strength(declaration: Declaration) -> tuple[bool, bool, bool]:
+    return not declaration.suspected, declaration.extent is Extent.GENERATED, declaration.generator is not None
