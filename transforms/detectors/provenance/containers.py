@@ -16,6 +16,7 @@ from deepsift.transforms.media.container import open_container
 _WALKED_BYTES = 2**27
 _DEMUXED_BYTES = 2**24
 _INFLATED_BYTES = 2**25
+_BEST_DEFLATION = 1032
 _MAX_CHUNKS = 2**16
 _JPEG_XMP = b"http://ns.adobe.com/xap/1.0/\0"
 _JPEG_EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
@@ -62,7 +63,7 @@ def _png_tags(file: BinaryIO) -> Iterator[Tag]:
                 text = text[2:].split(b"\0", 2)[-1]  # after the language and the translated keyword
             if is_compressed:
                 text = _inflated(text[1:] if kind == b"zTXt" else text, min(room, MAX_TAG_BYTES))
-                room -= len(text)
+                room -= len(text) or min(size * _BEST_DEFLATION, MAX_TAG_BYTES)  # a stream may fail at its very end
             yield from _png_text_tags(keyword.decode("latin-1"), text)
         start += size + 12
 
@@ -169,6 +170,7 @@ def _id3_tags(file: BinaryIO) -> Iterator[Tag]:
 
 
 def _demuxed_tags(file: BinaryIO) -> Iterator[Tag]:
-    with contextlib.suppress(UploadError), open_container(file, Limits()) as container:
+    # A damaged length makes FFmpeg ask for absurd amounts of memory.
+    with contextlib.suppress(UploadError, MemoryError), open_container(file, Limits()) as container:
         for owner in (container, *container.streams):
             yield from (Tag(name, value.encode(errors="replace")) for name, value in owner.metadata.items())
