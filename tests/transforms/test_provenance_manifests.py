@@ -117,6 +117,12 @@ def test_a_changed_file_still_declares_and_says_what_changed(sign):
         assert (rewritten.declares_ai, rewritten.manifest.signature) == (True, Signature.BROKEN)
 
 
+def test_a_damaged_container_does_not_hide_its_manifest(sign):
+    cut = sign(PAINTED, content=picture("PNG"), kind="png")[:-30]
+    trailed = sign(PAINTED, content=clip("mp4"), kind="mp4") + b"a phone's own trailer"
+    assert read(cut).ai == read(trailed).ai == BY_PAINTER
+
+
 def test_a_large_file_is_not_hashed(sign, monkeypatch):
     content = sign(PAINTED, content=clip("mp4") + (2**22).to_bytes(4) + b"mdat" + bytes(2**22 - 8), kind="mp4")
     monkeypatch.setattr(manifests, "MAX_VERIFIED_BYTES", 2**20)

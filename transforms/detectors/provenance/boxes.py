@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 from deepsift.transforms.detectors.provenance.exif import exif_tags
 from deepsift.transforms.detectors.provenance.reading import C2PA, XMP, Tag, read_at
+from deepsift.transforms.media.parts import boxes as walk_boxes
 
 FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 
@@ -15,6 +16,7 @@ _XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _C2PA_UUID = bytes.fromhex("d8fec3d61b0e483c92975828877ec481")
 _PARENTS = {b"": (b"moov", b"udta"), b"moov": (b"trak", b"udta"), b"trak": (b"udta",), b"udta": ()}
 _COMMENT = b"\xa9cmt"
+_LARGE_SIZE = (1).to_bytes(4)
 _MAX_CHILDREN = 4096
 _MAX_BOXES = 2**16
 _MAX_EXTENTS = 16
@@ -33,16 +35,12 @@ class _Boxes:
         self.file, self._visits = file, iter(range(_MAX_BOXES))
 
     def inside(self, parent: _Box, skip: int = 0) -> Iterator[_Box]:
-        start = parent.start + skip
-        for _ in itertools.islice(self._visits, _MAX_CHILDREN):
-            head = read_at(self.file, start, min(16, parent.end - start))
-            size, header = int.from_bytes(head[:4]) or parent.end - start, 8
-            if size == 1:
-                size, header = int.from_bytes(head[8:]), 16
-            if min(size, len(head)) < header or head[4:8] == b"moof":  # fragments are spread over the whole file
+        children = itertools.islice(walk_boxes(self.file, parent.start + skip, parent.end), _MAX_CHILDREN)
+        for _, (kind, start, end) in zip(self._visits, children, strict=False):
+            if kind == b"moof":  # fragments are spread over the whole file
                 return
-            yield _Box(head[4:8], start + header, min(start + size, parent.end))
-            start += size
+            header = 16 if read_at(self.file, start, 4) == _LARGE_SIZE else 8
+            yield _Box(kind, start + header, min(end, parent.end))
 
     def content(self, box: _Box | None, skip: int = 0) -> bytes:
         return read_at(self.file, box.start + skip, box.end - box.start - skip) if box else b""
@@ -66,8 +64,8 @@ def _tags_in(boxes: _Boxes, parent: _Box) -> Iterator[Tag]:
             uuid = read_at(boxes.file, box.start, 16)
             if uuid == _XMP_UUID:
                 yield Tag(XMP, boxes.content(box, skip=16))
-            elif uuid == _C2PA_UUID:
-                yield Tag(C2PA)
+            elif uuid == _C2PA_UUID:  # then a version, a purpose and an offset
+                yield Tag(C2PA, boxes.content(box, skip=20).partition(b"\0")[2][8:])
 
 
 def _meta_tags(boxes: _Boxes, meta: _Box) -> Iterator[Tag]:

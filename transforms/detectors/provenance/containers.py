@@ -1,6 +1,7 @@
 """Finding a file's metadata. No checksum is looked at, and a damaged part gives what is left of it."""
 
 import contextlib
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from deepsift.transforms.detectors.provenance.reading import C2PA, MAX_TAG_BYTES
 from deepsift.transforms.errors import UploadError
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.container import open_container
+from deepsift.transforms.media.parts import Part, PartFile
 
 _WALKED_BYTES = 2**27
 _DEMUXED_BYTES = 2**24
@@ -20,7 +22,9 @@ _BEST_DEFLATION = 1032
 _MAX_CHUNKS = 2**16
 _JPEG_XMP = b"http://ns.adobe.com/xap/1.0/\0"
 _JPEG_EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
-_RIFF_NAMES = {b"XMP ": XMP, b"_PMX": XMP, b"AIGC": "aigc"}
+_RIFF_NAMES = {b"XMP ": XMP, b"_PMX": XMP, b"C2PA": C2PA, b"AIGC": "aigc"}
+# Matroska, FLV, Ogg, FLAC, MP3, WAV and AVI, AIFF, CAF and ASF. Transport streams and bare streams have no tags.
+_TAGGED = (b"\x1aE\xdf\xa3", b"FLV", b"OggS", b"fLaC", b"ID3", b"RIFF", b"RF64", b"FORM", b"caff", b"0&\xb2u")
 
 
 def read_tags(upload: BinaryIO) -> Iterator[Tag]:
@@ -41,7 +45,7 @@ def read_tags(upload: BinaryIO) -> Iterator[Tag]:
             yield from _riff_tags(file)
         elif head.startswith(b"ID3"):
             yield from _id3_tags(file)
-        if head[8:] != b"WEBP":
+        if head.startswith(_TAGGED) and head[8:] != b"WEBP":
             yield from _demuxed_tags(bounded(upload, _DEMUXED_BYTES))
 
 
@@ -53,7 +57,7 @@ def _png_tags(file: BinaryIO) -> Iterator[Tag]:
         if not kind.isalpha():
             return
         if kind == b"caBX":
-            yield Tag(C2PA)
+            yield Tag(C2PA, read_at(file, start + 8, size))
         elif kind == b"eXIf":
             yield from exif_tags(read_at(file, start + 8, size))
         elif kind in (b"tEXt", b"zTXt", b"iTXt", b"comf"):  # the last is ComfyUI's, in animations
@@ -150,9 +154,7 @@ def _riff_tags(file: BinaryIO) -> Iterator[Tag]:
         kind, size = head[:4], int.from_bytes(head[4:], "little")
         if not re.fullmatch(rb"[ -~]{4}", kind):
             return
-        if kind == b"C2PA":
-            yield Tag(C2PA)
-        elif kind == b"EXIF":
+        if kind == b"EXIF":
             yield from exif_tags(read_at(file, start + 8, size))
         elif kind in _RIFF_NAMES:
             yield Tag(_RIFF_NAMES[kind], read_at(file, start + 8, size))
@@ -170,7 +172,8 @@ def _id3_tags(file: BinaryIO) -> Iterator[Tag]:
 
 
 def _demuxed_tags(file: BinaryIO) -> Iterator[Tag]:
+    whole = PartFile(file, Part(0, file.seek(0, os.SEEK_END)))
     # A damaged length makes FFmpeg ask for absurd amounts of memory.
-    with contextlib.suppress(UploadError, MemoryError), open_container(file, Limits()) as container:
+    with contextlib.suppress(UploadError, MemoryError), open_container(whole, Limits()) as container:
         for owner in (container, *container.streams):
             yield from (Tag(name, value.encode(errors="replace")) for name, value in owner.metadata.items())

@@ -14,20 +14,20 @@ _PARSED_XMP_BYTES = 2**24
 def read_declarations(file: BinaryIO) -> Declarations:
     """What a picture, video or sound says of its origin. Metadata that cannot be read says nothing."""
     found: list[Declaration] = []
-    has_manifest, xmp_room = False, _PARSED_XMP_BYTES
+    store, xmp_room = None, _PARSED_XMP_BYTES
     for name, data in read_tags(file):
-        if name == C2PA and not data:
-            has_manifest = True
+        if name == C2PA:
+            store = store or data
         elif name.lower() == XMP:
             found += xmp_declarations(data[:xmp_room])
             xmp_room = max(xmp_room - len(data), 0)
         elif declaration := tag_declaration(name, data.decode(errors="replace")):
             found.append(declaration)
     manifest = None
-    if has_manifest:
+    if store is not None:
         from deepsift.transforms.detectors.provenance.manifests import read_manifest
 
-        manifest, signed = read_manifest(file)
+        manifest, signed = read_manifest(file, store)
         found = signed + found
     return Declarations(max(found, key=_strength, default=None), manifest)
 

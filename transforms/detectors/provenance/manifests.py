@@ -1,5 +1,6 @@
 """C2PA manifests, with those of their ingredients."""
 
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Any, BinaryIO
 import c2pa
 
 from deepsift.transforms.detectors.provenance.iptc import extent_of
-from deepsift.transforms.detectors.provenance.reading import bounded
+from deepsift.transforms.detectors.provenance.reading import C2PA, bounded
 from deepsift.transforms.detectors.provenance.values import Declaration, Extent, Manifest, Signature, short_name
 
 MAX_VERIFIED_BYTES = 2**28  # verifying hashes the whole file
@@ -20,10 +21,17 @@ _ORIGINS = ("c2pa.created", "c2pa.opened")  # the actions that speak of the whol
 _Json = dict[str, Any]
 
 
-def read_manifest(file: BinaryIO) -> tuple[Manifest, list[Declaration]]:
-    """The active manifest, and what it and its ingredients declare, whether or not the signature holds."""
+def read_manifest(file: BinaryIO, extracted: bytes = b"") -> tuple[Manifest, list[Declaration]]:
+    """The active manifest, and what it and its ingredients declare, whether or not the signature holds.
+
+    c2pa refuses some damaged containers that still play. The store that was `extracted` from them is then read alone.
+    """
     is_small = file.seek(0, os.SEEK_END) <= MAX_VERIFIED_BYTES
-    store = (is_small and _read_store(file, verify=True)) or _read_store(file, verify=False)
+    store = (
+        (is_small and _read_store(file, verify=True))
+        or _read_store(file, verify=False)
+        or _read_store(io.BytesIO(extracted), verify=False, kind=C2PA)
+    )
     active = store.get("manifests", {}).get(store.get("active_manifest"))
     if active is None:
         return Manifest(Signature.UNREADABLE), []
@@ -32,7 +40,7 @@ def read_manifest(file: BinaryIO) -> tuple[Manifest, list[Declaration]]:
     return Manifest(_signature(store), signer, _program(active)), list(_declarations(store))
 
 
-def _read_store(file: BinaryIO, *, verify: bool) -> _Json:
+def _read_store(file: BinaryIO, *, verify: bool, kind: str | None = None) -> _Json:
     settings = {
         "verify": {"verify_after_reading": verify, "remote_manifest_fetch": False, "ocsp_fetch": False},
         # An identity assertion names a host to ask for its key, whatever the two settings above say.
@@ -41,7 +49,7 @@ def _read_store(file: BinaryIO, *, verify: bool) -> _Json:
     stream = bounded(file, MAX_VERIFIED_BYTES * (4 if verify else 1))
     with c2pa.Context.from_dict(settings) as context:
         try:
-            with c2pa.Reader(None, stream, context=context) as reader:
+            with c2pa.Reader(kind, stream, context=context) as reader:
                 store: _Json = json.loads(reader.json())
         except (c2pa.C2paError, ValueError, RecursionError):
             return {}

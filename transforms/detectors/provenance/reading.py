@@ -5,7 +5,8 @@ import os
 from typing import Any, BinaryIO, NamedTuple
 
 MAX_TAG_BYTES = 2**23
-XMP, C2PA = "xmp", "c2pa"  # the names of an XMP packet, and of the sign that a manifest is present
+XMP = "xmp"
+C2PA = "application/c2pa"  # a manifest store, or only the sign of one where it is not kept in one piece
 
 _BUFFER_BYTES = 2**15
 
