@@ -1,0 +1,65 @@
+"""The provenance detector: a file that says it was made with generative AI is taken at its word."""
+
+import contextlib
+from typing import ClassVar
+
+from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
+from deepsift.transforms.detectors.provenance.declarations import read_declarations
+from deepsift.transforms.detectors.provenance.values import Declarations
+from deepsift.transforms.errors import InspectionError
+from deepsift.transforms.perception.file import UploadFile
+from deepsift.transforms.perception.summary import Perceived
+from deepsift.transforms.results.record import Fact, Span
+from deepsift.transforms.signals import signals_from
+
+_DECLARED_LOGIT = 8.0
+
+
+class ProvenanceDetector(Detector):
+    branch = "provenance"
+    explanation = Explanation(
+        "the file says that it was made or edited with generative AI",
+        "A small retouch with a generative tool is labelled too, and anyone can write a label into a genuine file.",
+    )
+    reasons: ClassVar = {"declares_ai": explanation}
+    signals: ClassVar = {"provenance_declared": "The file's metadata declares generative AI"}
+    facts: ClassVar = {
+        "declares_ai": "Whether the file says that generative AI was used",
+        "declared_in": "The kind of metadata that says so",
+        "ai_extent": "Whether it was wholly generated, or only edited with AI",
+        "generator": "The generator that it names",
+        "signer": "The name on the certificate of its C2PA manifest, which anyone can choose",
+        "signed_with": "The camera or program that wrote the manifest",
+        "signature": "Whether the manifest's signature holds",
+    }
+
+    _found: Declarations | None = None
+
+    def on_file(self, file: UploadFile) -> None:
+        with contextlib.suppress(InspectionError):
+            self._found = file.inspect(read_declarations)
+
+    def finish(self, perceived: Perceived) -> Findings:  # noqa: ARG002
+        if self._found is None:
+            return Findings(abstentions=self.abstain("unreadable_metadata"))
+        facts = _facts(self._found)
+        if not self._found.declares_ai:
+            return Findings(abstentions=self.abstain("no_declaration"), facts=facts)
+        # A declaration speaks of the file, not of a stretch of time.
+        return Findings(
+            [Span(self.branch, None, 0.0, 0.0, signals_from(provenance_declared=_DECLARED_LOGIT))], facts=facts
+        )
+
+
+def _facts(found: Declarations) -> list[Fact]:
+    values: dict[str, str | None] = {}
+    if ai := found.ai:
+        values |= {
+            "declares_ai": "suspected" if ai.suspected else "true",
+            "declared_in": ai.source,
+            "ai_extent": ai.extent,
+            "generator": ai.generator,
+        }
+    if manifest := found.manifest:
+        values |= {"signer": manifest.signer, "signed_with": manifest.signed_with, "signature": manifest.signature}
+    return [Fact(name, str(value)) for name, value in values.items() if value]
