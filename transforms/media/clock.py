@@ -47,6 +47,8 @@ class Clock:
             position = self._positions[packet.stream.index]
             if _is_stamped(packet):
                 seconds, _, end = _times(packet)
+                if packet.pts is not None and abs(packet.pts * float(packet.time_base) - seconds) > self._longest_gap:
+                    packet.pts = None  # FFmpeg takes a missing one from the next packet, even across a jump
                 if not self._continues(position, seconds):
                     shift = self._known_shift(position, seconds)
                     if shift is None:

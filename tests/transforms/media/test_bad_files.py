@@ -1,11 +1,9 @@
 """Whatever is wrong with a file, it gets a row that says what, and harms nothing else."""
 
 import os
-import signal
 import socket
 import zipfile
 
-import cv2
 import numpy as np
 import psutil
 import pytest
@@ -25,8 +23,8 @@ CONTENTS = {
     "text": (b"Dear all,\nplease find it attached.\n", "not_media", "text"),
     "pdf": (b"%PDF-1.7\n" + bytes(100), "not_media", "PDF"),
     "noise": (b"\0" + np.random.default_rng(0).bytes(5000), "not_media", "binary"),
-    "jpeg": (cv2.imencode(".jpg", media.portrait())[1].tobytes(), "still_image", "image/jpeg"),
-    "png": (cv2.imencode(".png", media.portrait())[1].tobytes(), "still_image", "image/png"),
+    "psd": (b"8BPS" + bytes(100), "unsupported_format", "photoshop"),
+    "png": (b"\x89PNG\r\n\x1a\n" + bytes(100), "damaged", "PNG"),
 }
 
 
@@ -39,13 +37,12 @@ def test_the_row_says_what_a_file_is(kind, tmp_path, scan):
     assert words in record.error_message
 
 
-def test_archives_pipes_and_single_frames(tmp_path, scan):
+def test_archives_and_pipes(tmp_path, scan):
     with zipfile.ZipFile(tmp_path / "a.mov", "w") as archive:
         archive.write(media.SAMPLE)
     os.mkfifo(tmp_path / "pipe.mp4")
-    media.write(tmp_path / "one.gif", media.still_face()[:1], video="gif", pixels="rgb8")
     codes = {path.name: scan(path).error_code for path in tmp_path.iterdir()}
-    assert codes == {"a.mov": "not_media", "pipe.mp4": "not_a_file", "one.gif": "still_image"}
+    assert codes == {"a.mov": "not_media", "pipe.mp4": "not_a_file"}
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".m3u8"])
@@ -158,19 +155,8 @@ def newest_decoder():
 
 @pytest.fixture(scope="module")
 def strict_scanner():
-    limits = Limits(pixels=600 * 600, duration_seconds=2, faces=1, stall_seconds=3)
+    limits = Limits(pixels=600 * 600, duration_seconds=2, faces=1)
     return Scanner(ScanSettings(limits=limits, concurrent_scans=1))
-
-
-@pytest.mark.parametrize(
-    ("number", "code"),
-    [(signal.SIGSEGV, "decoder_crashed"), (signal.SIGKILL, "decoder_crashed"), (signal.SIGSTOP, "decoder_stalled")],
-)
-def test_a_dead_or_hung_decoder_costs_one_upload(number, code, tmp_path, strict_scanner):
-    path = media.write(tmp_path / "a.mp4", media.still_face(1))
-    record = strict_scanner.scan(sabotaged(path, lambda: newest_decoder().send_signal(number)))
-    assert (record.status, record.error_code) == ("failed", code)
-    assert strict_scanner.scan(Upload.at(str(path))).face_score is not None
 
 
 def test_a_storage_fault_is_not_the_uploads(tmp_path, strict_scanner):

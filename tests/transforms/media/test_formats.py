@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.media.sounds import sounds as chunked
 from deepsift.transforms.signals import logit_of
 from tests import media
@@ -20,9 +19,7 @@ SOUND, FRAMES = media.speech(SECONDS), media.still_face(SECONDS)
 
 
 @pytest.fixture(scope="module")
-def decode():
-    decoder = Decoder()
-
+def decode(decoder):
     def decode(path):
         with decoder.open_path(path) as opened:
             sounds = list(opened.sounds())
@@ -33,8 +30,7 @@ def decode():
                     assert_parts_match(opened, frames[-1][1])
             return sounds, frames, opened.measurements()
 
-    yield decode
-    decoder.close()
+    return decode
 
 
 @pytest.fixture(scope="module")
@@ -279,8 +275,8 @@ def test_tags_that_are_not_utf8(tmp_path, scan):
     assert scan(path).status == "ok"
 
 
-@pytest.mark.parametrize(("unknown", "status"), [(1, "ok"), (2, "partial")])
-def test_a_track_without_a_decoder(unknown, status, tmp_path, scan):
+@pytest.mark.parametrize("unknown", [1, 2])
+def test_a_track_without_a_decoder(unknown, tmp_path, scan):
     single, path = media.write(tmp_path / "single.mkv", FRAMES, SOUND), tmp_path / "a.mkv"
     with av.open(str(single)) as source, av.open(str(path), "w") as output:
         video, *audios = (output.add_stream_from_template(source.streams[index]) for index in (0, 1, 1))
@@ -292,7 +288,7 @@ def test_a_track_without_a_decoder(unknown, status, tmp_path, scan):
                 output.mux(copy)
     path.write_bytes(path.read_bytes().replace(b"A_AAC", b"A_XYZ", unknown))
     record = scan(path)
-    assert record.status == status and record.face_score is not None
+    assert (record.status, record.error_code) == ("partial", "unsupported_codec") and record.face_score is not None
     assert (record.speech_score is not None) == (unknown == 1)
 
 

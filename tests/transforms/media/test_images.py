@@ -1,0 +1,146 @@
+"""Stills are read as a browser shows them, and animations as video."""
+
+import io
+import struct
+import zlib
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageCms, PngImagePlugin
+
+from deepsift.transforms.errors import UploadError
+from tests import media
+
+PIXELS = np.ascontiguousarray(media.portrait()[:, :200])
+PHOTO = Image.fromarray(PIXELS)
+
+
+def saved(image, kind, **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def assert_still(decoded, wanted, within=4):
+    ((seconds, pixels),) = decoded.frames[0]
+    assert (decoded.header.is_still, decoded.sounds, decoded.code, seconds) == (True, [], None, 0)
+    assert pixels.shape == wanted.shape == (decoded.measured.height, decoded.measured.width, 3)
+    assert abs(pixels.astype(int) - wanted).mean() <= within
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "TIFF", "BMP"])
+def test_formats(kind, read):
+    decoded = read(saved(PHOTO, kind, **{} if kind == "TIFF" else {"quality": 90}))
+    assert_still(decoded, PIXELS, within=0 if kind in ("PNG", "TIFF", "BMP") else 4)
+    assert decoded.header.video_codec == kind.lower()
+
+
+def test_heic_is_turned_once(read):
+    """Written with pillow-heif from the pixels below and an orientation of 6, since pi-heif has no encoder."""
+    stored = np.zeros((64, 96, 3), np.uint8)
+    stored[:32, :48], stored[32:] = (255, 0, 0), (0, 0, 255)
+    assert_still(read(Path(__file__).with_name("turned.heic")), np.rot90(stored, -1), within=6)
+
+
+UPRIGHT = {
+    1: PIXELS,
+    2: PIXELS[:, ::-1],
+    3: PIXELS[::-1, ::-1],
+    4: PIXELS[::-1],
+    5: PIXELS.swapaxes(0, 1),
+    6: np.rot90(PIXELS, -1),
+    7: PIXELS[::-1, ::-1].swapaxes(0, 1),
+    8: np.rot90(PIXELS),
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "orientation"), [*(("JPEG", n) for n in UPRIGHT), ("PNG", 6), ("WEBP", 6), ("AVIF", 6), ("TIFF", 6)]
+)
+def test_orientation(kind, orientation, decoder):
+    exif, wanted = Image.Exif(), UPRIGHT[orientation]
+    exif[274] = orientation
+    content = saved(PHOTO, kind, exif=exif, **{} if kind == "TIFF" else {"quality": 90})
+    with decoder.open(io.BytesIO(content)) as opened:
+        (frame,) = opened.frames()
+        assert (frame.height, frame.width) == wanted.shape[:2]
+        assert abs(opened.pixels((20, 50, 120, 190)).astype(int) - wanted[50:190, 20:120]).mean() < 4
+        size = frame.width // 4, frame.height // 2
+        assert abs(opened.shrunk(size).astype(int) - cv2.resize(wanted, size, interpolation=cv2.INTER_AREA)).mean() < 4
+
+
+def test_cmyk(read):
+    assert_still(read(saved(PHOTO.convert("CMYK"), "JPEG", quality=95)), PIXELS)
+
+
+@pytest.mark.parametrize("extension", [".png", ".tiff"])
+@pytest.mark.parametrize("channels", [[1], [0, 1, 2]], ids=["grey", "colour"])
+def test_sixteen_bits(extension, channels, read):
+    content = cv2.imencode(extension, PIXELS[..., channels[::-1]].astype(np.uint16) * 257)[1].tobytes()
+    assert_still(read(content), np.broadcast_to(PIXELS[..., channels], PIXELS.shape), within=0)
+
+
+@pytest.mark.parametrize(("kind", "mode"), [("PNG", "RGBA"), ("PNG", "P"), ("GIF", "RGBA"), ("WEBP", "RGBA")])
+def test_what_is_transparent_is_white(kind, mode, read):
+    layer, wanted = np.dstack([PIXELS, np.full(PIXELS.shape[:2], 255, np.uint8)]), PIXELS.copy()
+    layer[:100, :, 3], wanted[:100] = 0, 255
+    assert_still(read(saved(Image.fromarray(layer).convert(mode), kind)), wanted, within=5)
+
+
+def test_a_colour_profile_is_applied_unless_it_is_broken(read):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+    assert_still(read(saved(PHOTO, "PNG", icc_profile=swapped)), PIXELS[..., ::-1], within=0.5)
+    assert_still(read(saved(PHOTO, "PNG", icc_profile=srgb[:200])), PIXELS, within=0)
+
+
+def test_a_bad_checksum_on_text_and_broken_exif_are_ignored(read):
+    text = PngImagePlugin.PngInfo()
+    text.add_text("comment", "before")
+    assert_still(read(saved(PHOTO, "PNG", pnginfo=text, exif=b"nonsense").replace(b"before", b"after!")), PIXELS)
+
+
+def test_what_follows_a_photo_is_not_shown(tmp_path, read):
+    other = PHOTO.rotate(180)
+    assert_still(read(saved(PHOTO, "MPO", quality=90, save_all=True, append_images=[other, other])), PIXELS)
+    assert_still(read(saved(PHOTO, "JPEG", quality=90), media.write(tmp_path / "a.mp4", media.pattern(0.2))), PIXELS)
+    assert_still(read(saved(PHOTO, "JPEG", quality=90), saved(other, "JPEG")), PIXELS)
+
+
+def test_further_pages_are_reported(read):
+    assert read(saved(PHOTO, "TIFF", save_all=True, append_images=[PHOTO])).code == "track_limit"
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF"])
+def test_a_truncated_still_shows_its_top(kind, read):
+    content = saved(PHOTO, kind, quality=90, interlace=False)
+    decoded = read(content[: len(content) // 2])
+    assert decoded.code == "truncated"
+    assert abs(decoded.frames[0][0][1][:40].astype(int) - PIXELS[:40]).mean() < 5
+
+
+def test_the_size_limit_is_checked_from_the_header(decoder):
+    def claiming(width, height):
+        content = bytearray(saved(PHOTO, "PNG"))
+        struct.pack_into(">II", content, 16, width, height)
+        struct.pack_into(">I", content, 29, zlib.crc32(content[12:29]))
+        return io.BytesIO(content)
+
+    assert decoder.run(claiming(16_320, 12_240), lambda opened: opened.header.is_still)
+    with pytest.raises(UploadError) as raised:
+        decoder.run(claiming(20_000, 20_000), lambda opened: None)
+    assert raised.value.code == "pixel_limit"
+
+
+@pytest.mark.parametrize("kind", ["WEBP", "AVIF", "PNG", "GIF", "JPEG"])
+def test_animations_are_video(kind, read):
+    wanted = media.pattern(0.2)
+    first, *rest = images = [Image.fromarray(pixels) for pixels in wanted]
+    if kind == "JPEG":
+        decoded = read(*(saved(image, kind) for image in images))
+    else:
+        decoded = read(saved(first, kind, save_all=True, append_images=rest, duration=40, lossless=True))
+    assert (decoded.header.is_still, decoded.code) == (False, None)
+    assert [seconds for seconds, _ in decoded.frames[0]] == pytest.approx(np.arange(5) / 25)
+    assert abs(decoded.frames[0][4][1].astype(int) - wanted[4]).mean() < 10
