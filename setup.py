@@ -10,7 +10,7 @@ TRAIN = ["piper-tts~=1.8", "pyworld~=0.3.5", "setuptools<81", "transformers~=5.2
 setup(
     name="deepsift",
     version="0.1.0",
-    description="Scans uploaded video and audio for swapped faces, synthetic speech and forged lips",
+    description="Scans uploaded video, audio and pictures for deepfakes and wholly generated media",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
@@ -28,6 +28,7 @@ setup(
         # Held to one release: the local runners are extended through names that Beam does not promise.
         "apache-beam[gcp]~=2.79.0",
         "av~=18.1",
+        "c2pa-python~=0.38",
         "cachetools>=5",
         "facenet-pytorch==2.5.3",  # 2.6 pins torch<2.3 and numpy<2
         "filelock>=3.13",
@@ -41,6 +42,8 @@ setup(
         "onnx~=1.24",
         "onnxruntime~=1.32",
         "opencv-python-headless>=5,<6",
+        "pi-heif>=1",
+        "pillow>=11.3",
         "platformdirs>=4",
         "pocketsphinx~=5.1",
         "psutil>=6",

@@ -16,7 +16,7 @@ from deepsift.training.files import read_sound, shared_decoder
 from deepsift.training.labels import read_labels
 from deepsift.transforms import score_file
 from deepsift.transforms.arrays import Image
-from deepsift.transforms.verdicts.fusion import FLAGGED_FROM
+from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 from tests import media
 
 _ACROSS, _TILE_PIXELS, _FPS, _MOST_FRAMES = 3, 256, 25, 100

@@ -13,7 +13,7 @@ import cv2
 from scipy import stats
 
 from deepsift.transforms import score_file
-from deepsift.transforms.verdicts.fusion import FLAGGED_FROM
+from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 from tests import media
 
 _FRAMES = 11  # two searched frames: the shortest track

@@ -18,7 +18,7 @@ from deepsift.training.labels import read_labels
 from deepsift.training.metrics import ALL, OVERALL, measure, slices, with_interval
 from deepsift.transforms import score_file
 from deepsift.transforms.arrays import Samples
-from deepsift.transforms.results.record import Branch
+from deepsift.transforms.detectors.interface import known_detectors
 from tests import media
 
 
@@ -71,7 +71,7 @@ if __name__ == "__main__":
                 for example in examples
             ]
         for part in slices(scanned):
-            if part.by == ALL and part.score in (OVERALL, *Branch) and len(part.judged.scores):
+            if part.by == ALL and part.score in (OVERALL, *known_detectors()) and len(part.judged.scores):
                 figures = measure(part.judged)
                 shown = (
                     f"{key} {with_interval(figures, key)}"

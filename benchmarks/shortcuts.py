@@ -13,7 +13,7 @@ from deepsift.training.files import read_sound
 from deepsift.training.labels import read_labels
 from deepsift.transforms import read_results
 from deepsift.transforms.media.values import SAMPLE_RATE
-from deepsift.transforms.results.record import Branch, Record, from_table
+from deepsift.transforms.results.record import Record, from_table
 
 
 def of_picture(record: Record) -> dict[str, float]:
@@ -30,7 +30,7 @@ def of_sound(record: Record) -> dict[str, float]:
     hertz, power = signal.welch(samples, SAMPLE_RATE)
     return {
         "length": len(samples),
-        "leading silence": min(span.start_seconds for span in record.spans if span.branch == Branch.SPEECH),
+        "leading silence": min(span.start_seconds for span in record.spans if span.branch == "speech"),
         "loudness": float(samples.std()),
         "bandwidth": float(hertz[np.searchsorted(np.cumsum(power), 0.999 * power.sum())]),
     }
@@ -39,7 +39,7 @@ def of_sound(record: Record) -> dict[str, float]:
 if __name__ == "__main__":
     records = {record.uri: record for record in from_table(read_results(sys.argv[2]))}
     examples = read_labels([Path(sys.argv[1])])
-    for branch, describe in ((Branch.FACE, of_picture), (Branch.SPEECH, of_sound), (Branch.LIP, of_picture)):
+    for branch, describe in (("face", of_picture), ("speech", of_sound), ("lip", of_picture)):
         genuine = [records[str(example.path)] for example in examples if not example.is_fake_in(branch)]
         judged = [record for record in genuine if record.branch_score(branch) is not None]
         scores, properties = [record.branch_score(branch) for record in judged], list(map(describe, judged))

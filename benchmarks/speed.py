@@ -16,9 +16,10 @@ from pathlib import Path
 
 from benchmarks.harness import SAMPLE, backlog, measure, scan, seconds_of
 from benchmarks.plain import PlainScan, bare_decode
-from deepsift.transforms.scanner import Scanner, ScanSettings
+from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.timing import StageTimes
+from deepsift.transforms.work import ScanSettings
 
 _REPEATS = 3
 _FEW, _MANY = 2, 20

@@ -13,7 +13,7 @@ _BUNDLE = "starter, a folder, gs://… or hf://OWNER/NAME"
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="deepsift",
-        description="Scan uploaded video and audio for swapped faces, synthetic speech and forged lips.",
+        description="Scan uploaded video, audio and pictures for deepfakes and wholly generated media.",
         allow_abbrev=False,
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -77,9 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("--output", required=True, metavar="BUNDLE")
     train.add_argument("--models", metavar="BUNDLE", help=f"fine-tune this bundle: {_BUNDLE}")
     train.add_argument("--preset", choices=["starter", "paper"], default="starter")
-    train.add_argument(
-        "--branch", action="append", choices=["face", "speech", "lip"], help="train only this; repeatable"
-    )
+    train.add_argument("--branch", action="append", metavar="NAME", help="train only this detector; repeatable")
     train.add_argument("--effort", type=_positive(float), help="scale steps and synthetic data (1; 0.1 to fine-tune)")
     train.add_argument(
         "--held-out", type=_share, help="the share of groups kept for measuring (0.05; 0.25 to fine-tune)"
@@ -100,6 +98,7 @@ def _add_labels(parser: argparse.ArgumentParser) -> None:
 def _add_job_options(parser: argparse.ArgumentParser, output: str = "DIR") -> None:
     parser.add_argument("--output", required=True, metavar=output)
     _add_models(parser)
+    parser.add_argument("--detectors", metavar="NAME,…", help="run only these of the bundle's detectors")
     parser.add_argument("--workers", type=_positive(int), metavar="N", help="local workers (as cores and memory allow)")
     parser.add_argument("--max-seconds", type=_positive(float), help="analyse no more of an upload than this (21600)")
     parser.add_argument(

@@ -59,5 +59,6 @@ def _configure_libraries(arguments: argparse.Namespace) -> None:
 def _is_wrong_use(error: Exception) -> bool:
     from deepsift.training.labels import LabelsError
     from deepsift.transforms.sources.listing import InputError
+    from deepsift.transforms.work import UnknownDetectorError
 
-    return isinstance(error, UsageError | InputError | LabelsError)
+    return isinstance(error, UsageError | InputError | LabelsError | UnknownDetectorError)

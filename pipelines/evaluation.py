@@ -8,10 +8,10 @@ from deepsift.pipelines.batch.run import run_batch
 from deepsift.pipelines.job import Job
 from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
-from deepsift.training.metrics import ALL, OVERALL, measure, slices, with_interval
+from deepsift.training.metrics import ALL, OVERALL, branches_in, measure, slices, with_interval
 from deepsift.training.plots import plots
 from deepsift.transforms.results.reader import read_results
-from deepsift.transforms.results.record import Branch, from_table
+from deepsift.transforms.results.record import from_table
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.fusion import apply_policy
@@ -37,10 +37,8 @@ def scan_examples(job: Job, examples: Sequence[Example], policy: Policy) -> list
     if run_batch(job, uploads):
         raise OSError("some of the labelled files were not scanned")
     records = {record.scan_id: record for record in from_table(read_results(job.output))}
-    return [
-        (example, apply_policy(records[upload.scan_id(job.version)], policy))
-        for example, upload in zip(examples, uploads, strict=True)
-    ]
+    ids = [next(filter(records.__contains__, job.work.settling_ids(upload))) for upload in uploads]
+    return [(example, apply_policy(records[scan_id], policy)) for example, scan_id in zip(examples, ids, strict=True)]
 
 
 def write_evaluation(scanned: Sequence[Scanned], folder: str) -> str:
@@ -59,7 +57,7 @@ def write_evaluation(scanned: Sequence[Scanned], folder: str) -> str:
     ]
     versions = {name: getattr(scanned[0][1], name) for name in ("model_version", "policy_version")}
     storage.write_atomically(f"{folder}/metrics.json", json.dumps({**versions, "metrics": rows}, indent=2).encode())
-    headline = [OVERALL, *Branch]
+    headline = [OVERALL, *branches_in(scanned)]
     for name, png in plots({part.score: part.judged for part in parts if part.by == ALL and part.score in headline}):
         storage.write_atomically(f"{folder}/{name}", png)
     return _table(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, StandardOptions
 from apache_beam.runners.runner import PipelineResult
 
-from deepsift.transforms.scanner import ScanSettings
+from deepsift.transforms.work import ScanSettings, Work
 
 _LOCAL_RUNNERS = {"", "direct", "directrunner", "fnapirunner", "bundlebaseddirectrunner"}
 
@@ -14,7 +14,7 @@ _LOCAL_RUNNERS = {"", "direct", "directrunner", "fnapirunner", "bundlebaseddirec
 class Job:
     output: str
     settings: ScanSettings
-    version: str  # of the models
+    work: Work
     workers: int
     commit_seconds: float
     options: PipelineOptions

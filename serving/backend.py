@@ -1,10 +1,12 @@
 """The one interface through which a scan calls its models, and its in-process implementation."""
 
+import threading
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from deepsift.serving.bundle import Bundle
+from deepsift.serving.errors import ModelError
 from deepsift.serving.runtime import open_session
 
 Tensors = dict[str, NDArray[Any]]
@@ -15,14 +17,34 @@ class Backend(Protocol):
         """The model's outputs by name. The first axis of every tensor is the batch."""
         ...
 
+    def load(self) -> None:
+        """Get every model ready now, instead of at its first use."""
+
 
 class InProcessBackend:
-    """ONNX Runtime in the worker. Threads may share it."""
+    """ONNX Runtime in the worker. A model is loaded when it is first needed. Threads may share it."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._sessions = {name: open_session(bundle.onnx(name), allow_gpu=True) for name in bundle.model_names}
+        self._bundle = bundle
+        self._sessions: dict[str, Any] = {}
+        self._loading = threading.Lock()
 
     def run(self, model: str, /, **inputs: NDArray[Any]) -> Tensors:
-        session = self._sessions[model]
+        session = self._session(model)
         names = [output.name for output in session.get_outputs()]
         return dict(zip(names, session.run(names, inputs), strict=True))
+
+    def load(self) -> None:
+        for model in self._bundle.model_names:
+            self._session(model)
+
+    def _session(self, model: str) -> Any:
+        with self._loading:
+            if model not in self._sessions:
+                try:
+                    self._sessions[model] = open_session(self._bundle.onnx(model), allow_gpu=True)
+                except ModelError:
+                    raise
+                except Exception as error:  # or the upload at hand would be deferred, and every later one too
+                    raise ModelError(f"cannot load the bundle's {model}: {error!r}") from error
+            return self._sessions[model]

@@ -4,12 +4,13 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from deepsift.serving.pretrained import Pretrained, converted
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STARTER = "starter"
 STARTER_FOLDER = Path(__file__).parent / STARTER
 HUB = "hf://"
@@ -21,6 +22,10 @@ class Weights:
 
     onnx: bytes
     network: dict[str, Any]
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.onnx).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Bundle:
     def checksum(self, name: str) -> str:
         if name in self.pretrained:
             return self.pretrained[name].identity
-        return hashlib.sha256(self.weights[name].onnx).hexdigest()
+        return self.weights[name].sha256
 
     def manifest(self) -> dict[str, Any]:
         return {

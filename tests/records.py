@@ -2,12 +2,14 @@
 
 from datetime import UTC, datetime, timedelta
 
-from deepsift.transforms.results.record import Branch, Record, Span
+from deepsift.transforms.results.record import Record, Span
 from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
-POLICY = Policy({branch.value: BranchPolicy({"only": Cue({f"{branch}_signal": 1.0})}, 2.5, 2.0) for branch in Branch})
+POLICY = Policy(
+    {branch: BranchPolicy({"only": Cue({f"{branch}_signal": 1.0})}, 2.5, 2.0) for branch in ("face", "speech", "lip")}
+)
 
 
 def record(name="a", *, hours=0.0, **columns):

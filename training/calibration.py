@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold
 
 from deepsift.training.labels import Example
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.results.record import Branch, Record, Span
+from deepsift.transforms.results.record import MediaType, Record, Span
 from deepsift.transforms.signals import logit_of
 from deepsift.transforms.verdicts.fusion import apply_policy, weigh_runs
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
@@ -34,26 +34,38 @@ class Calibration:
 
 
 def calibrate(policy: Policy, scanned: Sequence[Scanned], false_alarm_rate: float) -> Calibration:
-    """Any branch can flag an upload, so each is held to an equal share of the rate."""
-    rate = false_alarm_rate / len(Branch)
+    """Any branch can flag an upload, so each is held to its share of the rate. Stills have thresholds of their own."""
     branches, notes = dict(policy.branches), []
-    for branch, rules in policy.branches.items():
-        judged = [
-            (example.is_fake_in(branch), spans)
-            for example, record in scanned
-            if (spans := [span for span in record.spans if span.branch == branch and rules.evidence(span) is not None])
-        ]
-        genuine, fakes = ([spans for is_fake, spans in judged if is_fake == side] for side in (False, True))
-        if len(genuine) < FEWEST_GENUINE:
-            notes.append(f"{branch}: only {len(genuine)} genuine uploads were judged, so its threshold is unchanged")
-            continue
-        if len(genuine) < (needed := math.ceil(1 / rate) - 1):
-            notes.append(
-                f"{branch}: {len(genuine)} genuine uploads are too few to show its share of the rate, {rate:.2%}, "
-                f"which takes {needed:,}; its threshold is extrapolated, and lies above all of them"
-            )
-        branches[branch] = fit_branch(rules, genuine, fakes, rate)
+    for is_still in (False, True):
+        kind = MediaType.IMAGE if is_still else MediaType.VIDEO
+        uploads = [(e, record) for e, record in scanned if (record.media_type == MediaType.IMAGE) == is_still]
+        sharing = {name: found for name, rules in branches.items() if (found := rules.for_media(kind)) and found.share}
+        for branch, rules in sharing.items():
+            rate = false_alarm_rate * rules.share / sum(other.share for other in sharing.values())
+            fitted, note = _fit_to_uploads(branch, rules, uploads, rate)
+            branches[branch] = replace(branches[branch], image=fitted) if is_still else fitted
+            notes += [f"{branch}{', stills' * is_still}: {note}"] if note else []
     return Calibration(Policy(branches), notes)
+
+
+def _fit_to_uploads(
+    branch: str, rules: BranchPolicy, uploads: Sequence[Scanned], rate: float
+) -> tuple[BranchPolicy, str | None]:
+    judged = [
+        (example.is_fake_in(branch), spans)
+        for example, record in uploads
+        if branch not in example.unknown
+        and evidence_of(spans := [span for span in record.spans if span.branch == branch], rules) is not None
+    ]
+    genuine, fakes = ([spans for is_fake, spans in judged if is_fake == side] for side in (False, True))
+    if len(genuine) < FEWEST_GENUINE:
+        return rules, f"only {len(genuine)} genuine uploads were judged, so its threshold is unchanged"
+    needed = math.ceil(1 / rate) - 1
+    note = (
+        f"{len(genuine)} genuine uploads are too few to show its share of the rate, {rate:.2%}, "
+        f"which takes {needed:,}; its threshold is extrapolated, and lies above all of them"
+    )
+    return fit_branch(rules, genuine, fakes, rate), note if len(genuine) < needed else None
 
 
 def cross_validate(policy: Policy, scanned: Sequence[Scanned], false_alarm_rate: float) -> list[Scanned]:
@@ -95,7 +107,8 @@ def threshold_for(genuine: Array, rate: float) -> float:
 
 
 def evidence_of(spans: Spans, rules: BranchPolicy) -> float | None:
-    return max((run.evidence for run in weigh_runs(spans, rules)), default=None)
+    """The strongest that could flag."""
+    return max((run.evidence for run in weigh_runs(spans, rules) if rules.cues[run.reason].flags), default=None)
 
 
 def _evidence(uploads: Sequence[Spans], rules: BranchPolicy) -> Array:
@@ -103,10 +116,14 @@ def _evidence(uploads: Sequence[Spans], rules: BranchPolicy) -> Array:
 
 
 def _standardised(cue: Cue, genuine: Sequence[Spans]) -> Cue:
-    raw = Cue(cue.weights)
+    logits = {name: _mean_logits(genuine, [name]) for name in cue.weights}
+    raw = Cue(cue.weights, typical={name: float(np.median(values)) for name, values in logits.items() if len(values)})
     per_upload = [[value for span in spans if (value := raw.strength(span)) is not None] for spans in genuine]
     means = np.array([np.mean(values) for values in per_upload if values])
-    return Cue(cue.weights, *_upper_half(means), cue.discount) if len(means) >= FEWEST_GENUINE else cue
+    if len(means) < FEWEST_GENUINE:
+        return cue
+    centre, spread = _upper_half(means)
+    return replace(cue, centre=centre, spread=spread, typical=raw.typical)
 
 
 def _upper_half(values: Array) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from deepsift.transforms.results.record import Branch
+from deepsift.transforms.detectors.interface import known_detectors
 from deepsift.transforms.sources.listing import spellings
 
 _IS_FAKE = {"real": False, "genuine": False, "bonafide": False, "fake": True, "forged": True, "spoof": True}
@@ -30,6 +30,7 @@ class Example:
     method: str = ""
     emotion: str = ""
     untouched: tuple[str, ...] = ()  # the branches for which a fake counts as genuine
+    unknown: tuple[str, ...] = ()  # those for which it counts as neither
 
     def is_fake_in(self, branch: str) -> bool:
         return self.is_fake and branch not in self.untouched
@@ -84,8 +85,8 @@ def _read_table(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
             raise LabelsError(f"{place}: the path is empty")
         file = _locate(labels.parent, path)
         branches = tuple(untouched.lower().split())
-        if not set(branches) <= set(Branch):
-            raise LabelsError(f"{place}: 'untouched' is '{untouched}'; write any of face, speech and lip, with spaces")
+        if branches and not set(branches) <= set(known := known_detectors()):
+            raise LabelsError(f"{place}: 'untouched' is '{untouched}'; write any of {', '.join(known)}, with spaces")
         yield (
             place,
             Example(file, _is_fake(label, place), group or str(file), dataset, method, emotion.lower(), branches),
@@ -109,7 +110,9 @@ def _read_dfdc(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
         raise LabelsError(f"{labels} is not in the format of DFDC's metadata.json: {error!r}") from None
     for name, label, original in videos:
         place = f"{labels}, entry {name}"
-        yield place, Example(_locate(labels.parent, name), _is_fake(str(label), place), original or name, "dfdc")
+        file, is_fake = _locate(labels.parent, name), _is_fake(str(label), place)
+        # Most of its forgeries keep their genuine sound, and the list does not say which.
+        yield place, Example(file, is_fake, original or name, "dfdc", unknown=("speech",) if is_fake else ())
 
 
 def _read_asvspoof(labels: Path, text: str) -> Iterator[tuple[str, Example]]:

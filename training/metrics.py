@@ -10,8 +10,8 @@ from sklearn import metrics
 from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.results.record import Branch, Record, Status
-from deepsift.transforms.verdicts.fusion import FLAGGED_FROM
+from deepsift.transforms.results.record import Record, Status
+from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 
 OVERALL, ALL = "overall", "all"
 
@@ -40,11 +40,20 @@ class Slice:
     failed: int
 
 
+def branches_in(scanned: Sequence[Scanned]) -> list[str]:
+    """Those that ran, whether they judged or abstained."""
+    return sorted({part.branch for _, record in scanned for part in (*record.scores, *record.abstentions)})
+
+
 def slices(scanned: Sequence[Scanned]) -> Iterator[Slice]:
     branch_of = {signal.name: span.branch for _, record in scanned for span in record.spans for signal in span.signals}
-    for name in [OVERALL, *Branch, *sorted(branch_of)]:
+    for name in [OVERALL, *branches_in(scanned), *sorted(branch_of)]:
         branch = branch_of.get(name, name)
-        labelled = [(example, example.is_fake_in(branch), record) for example, record in scanned]
+        labelled = [
+            (example, example.is_fake_in(branch), record)
+            for example, record in scanned
+            if branch not in example.unknown
+        ]
         for by, value, members in _groupings(labelled):
             judged = [
                 (fake, score, e.group) for e, fake, record in members if (score := _score(record, name)) is not None
@@ -125,9 +134,7 @@ def _interval(resampled: Array) -> Interval:
 def _score(record: Record, name: str) -> float | None:
     if name == OVERALL:
         return record.score
-    if name in list(Branch):
-        return record.branch_score(name)
-    return next((signal.score for signal in record.signals if signal.name == name), None)
+    return next((signal.score for signal in record.signals if signal.name == name), record.branch_score(name))
 
 
 def _groupings(labelled: list[Labelled]) -> Iterator[tuple[str, str, list[Labelled]]]:

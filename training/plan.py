@@ -25,6 +25,7 @@ class TrainingPlan:
     base: Bundle | None  # to fine-tune
     workspace: Workspace
     seed: int
+    trained: Mapping[str, Weights] = field(default_factory=dict)  # by the detectors before this one, or else the base's
 
     def rng(self, purpose: str) -> Random:
         return np.random.default_rng([self.seed, *purpose.encode()])
@@ -34,7 +35,7 @@ class TrainingPlan:
 
     def inputs(self, examples: Sequence[Example], *base_models: str) -> list[object]:
         """What a stage depends on besides its recipe, for naming its checkpoint."""
-        files = [(str(e.path), e.path.stat().st_mtime_ns, e.is_fake, e.group, e.method, e.emotion) for e in examples]
+        files = [(example, example.path.stat().st_mtime_ns) for example in examples]
         start = [self.base.checksum(name) for name in base_models if self.base and name in self.base.weights]
         return [self.seed, files, start]
 
@@ -55,3 +56,4 @@ class TrainedDetector:
     held_out: Sequence[HeldOutExample]
     pretrained: Mapping[str, Pretrained] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
+    image_cues: Mapping[str, Cue] = field(default_factory=dict)  # without any, stills are not judged

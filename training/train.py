@@ -1,20 +1,22 @@
 """Training a bundle: the branches in turn, each measured and given thresholds on held-out groups."""
 
+import pkgutil
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 
+from deepsift import training
 from deepsift.serving.backend import InProcessBackend
 from deepsift.serving.bundle import Bundle
 from deepsift.training.calibration import FEWEST_GENUINE, evidence_of, fit_branch
-from deepsift.training.face.train import train_faces
 from deepsift.training.labels import LabelsError
-from deepsift.training.lip.train import train_lips
 from deepsift.training.metrics import Scores, measure, with_interval
 from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
-from deepsift.training.speech.train import train_speech
-from deepsift.transforms.results.record import Branch, Span
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.results.record import Span
 from deepsift.transforms.verdicts.policy import BranchPolicy, Policy
 
 _FALSE_ALARM_RATE = 0.01
@@ -22,38 +24,61 @@ _SLOPE = 2.0  # puts the median genuine upload near a score of 0.005
 _OUT_OF_REACH = 100.0  # standard deviations; the scores are then tiny, but still in order
 
 
-def train_bundle(plan: TrainingPlan, branches: Sequence[Branch]) -> tuple[Bundle, list[str]]:
-    """The new bundle, and a line for each branch on how it does on the held-out groups."""
-    if plan.base is None and set(branches) != set(Branch):
-        raise LabelsError("--branch needs --models, the bundle that supplies the other branches")
-    bundle, lines = plan.base or Bundle(), []
-    for branch in branches:
-        trained = _train(branch, plan, bundle)
+def trainable_detectors() -> list[str]:
+    """Those with a module `training/NAME/train.py`, whose `train` takes a plan."""
+    return [
+        folder.name
+        for folder in pkgutil.iter_modules(training.__path__)
+        if folder.ispkg and find_spec(f"{training.__name__}.{folder.name}.train")
+    ]
+
+
+def train_bundle(plan: TrainingPlan, branches: Sequence[str] | None = None) -> tuple[Bundle, list[str]]:
+    """The new bundle, and a line for each branch on how it does on the held-out groups.
+
+    By default a base's detectors are trained, and without a base all of them.
+    """
+    trainable = trainable_detectors()
+    if unknown := set(branches or ()) - set(trainable):
+        raise LabelsError(f"no detector named {min(unknown)!r} can be trained; choose among {', '.join(trainable)}")
+    untrained = {name: rules for name, rules in load_bundle().policy.items() if name not in trainable}
+    bundle, lines = plan.base or Bundle(policy={} if branches else untrained), []
+    chosen = [name for name in trainable if name in (branches or (plan.base.policy if plan.base else trainable))]
+    for branch in chosen:
+        trained = import_module(f"{training.__name__}.{branch}.train").train(_plan_for(branch, plan, bundle))
         bundle = replace(
             bundle,
             weights={**bundle.weights, **trained.weights},
             pretrained={**bundle.pretrained, **trained.pretrained},
             settings={**bundle.settings, **trained.settings},
         )
-        rules, line = _assess(branch, trained, bundle, plan.base)
-        bundle = replace(bundle, policy={**bundle.policy, **Policy({branch.value: rules}).to_json()})
+        rules, line = _assess(branch, trained, bundle, plan.base, len({*chosen, *bundle.policy} - set(untrained)))
+        bundle = replace(bundle, policy={**bundle.policy, **Policy({branch: rules}).to_json()})
         lines.append(line)
     return bundle, lines
 
 
-def _train(branch: Branch, plan: TrainingPlan, so_far: Bundle) -> TrainedDetector:
-    if branch == Branch.FACE:
-        return train_faces(plan)
-    return train_speech(plan) if branch == Branch.SPEECH else train_lips(plan, so_far.weights["face_encoder"])
+def _plan_for(branch: str, plan: TrainingPlan, so_far: Bundle) -> TrainingPlan:
+    learn_from, held_out = ([e for e in side if branch not in e.unknown] for side in (plan.learn_from, plan.held_out))
+    return replace(plan, learn_from=learn_from, held_out=held_out, trained=so_far.weights)
 
 
-def _assess(branch: Branch, trained: TrainedDetector, bundle: Bundle, base: Bundle | None) -> tuple[BranchPolicy, str]:
-    earlier = Policy.from_json(base.policy).branches[branch] if base else None
-    rules = earlier or BranchPolicy(trained.cues, 0.0, _SLOPE)
+def _assess(
+    branch: str, trained: TrainedDetector, bundle: Bundle, base: Bundle | None, sharing: int
+) -> tuple[BranchPolicy, str]:
+    earlier = Policy.from_json(base.policy).branches.get(branch) if base else None
+    rules = BranchPolicy(trained.cues, 0.0, _SLOPE)
+    if earlier:  # its cues keep their fitted weights, and those that it lacked are added
+        rules = replace(earlier, cues={**trained.cues, **earlier.cues})
+    # Stills have thresholds of their own, which only `calibrate` can set for the new weights.
+    stills = rules.image or (
+        BranchPolicy(trained.image_cues, 0.0, _SLOPE, full_seconds=0) if trained.image_cues else None
+    )
+    rules = replace(rules, image=stills and replace(stills, threshold=_OUT_OF_REACH))
     judged = _judge(branch, trained.held_out, bundle)
     genuine = [spans for example, spans in judged if not example.is_fake]
     if len(genuine) >= FEWEST_GENUINE:
-        rules, note = fit_branch(rules, genuine, [], _FALSE_ALARM_RATE / len(Branch)), ""
+        rules, note = fit_branch(rules, genuine, [], _FALSE_ALARM_RATE / sharing), ""
     else:
         # Thresholds that no genuine upload has checked would be made up, so the branch must not flag.
         rules, note = (
@@ -65,10 +90,8 @@ def _assess(branch: Branch, trained: TrainedDetector, bundle: Bundle, base: Bund
     return rules, f"{branch}: held-out AUC {before}{_auc(judged, rules)} after training ({counts}){note}"
 
 
-def _judge(
-    branch: Branch, held_out: Sequence[HeldOutExample], bundle: Bundle
-) -> list[tuple[HeldOutExample, list[Span]]]:
-    models = InProcessBackend(replace(bundle, pretrained={}))  # trials carry the encoder's outputs
+def _judge(branch: str, held_out: Sequence[HeldOutExample], bundle: Bundle) -> list[tuple[HeldOutExample, list[Span]]]:
+    models = InProcessBackend(replace(bundle, pretrained={}))  # held-out examples carry the encoder's outputs
     return [
         (example, [Span(branch, None, 0, 4, signals)])
         for example in held_out

@@ -1,6 +1,9 @@
 """Reading and writing bundles."""
 
+import functools
 import json
+from collections.abc import Mapping
+from typing import Any
 
 from deepsift.serving.bundle import FORMAT_VERSION, HUB, STARTER, STARTER_FOLDER, Bundle, Weights
 from deepsift.serving.errors import ModelError
@@ -8,31 +11,54 @@ from deepsift.serving.pretrained import Pretrained
 from deepsift.transforms.sources import storage
 
 _MANIFEST, _POLICY, _CARD = "manifest.json", "policy.json", "MODEL_CARD.md"
+# Since format 2, a cue's name is the reason that a record gives.
+_REASONS_OF_FORMAT_1 = {
+    "face": "face_manipulated",
+    "neural": "neural_speech",
+    "vocoder": "classical_vocoder",
+    "look": "mouth_regenerated",
+    "timing": "sound_misfits_lips",
+}
 
 
 def load_bundle(location: str = STARTER) -> Bundle:
     """Read `starter`, a folder, a gs:// prefix or hf://OWNER/NAME, and verify its checksums."""
     try:
         folder = _folder_of(location)
-        manifest = json.loads(storage.read_bytes(f"{folder}/{_MANIFEST}"))
+        listing = storage.read_bytes(f"{folder}/{_MANIFEST}")
+        manifest = json.loads(listing)
         if manifest["format_version"] > FORMAT_VERSION:
             raise ModelError(f"the bundle {location} was written by a newer deepsift; upgrade to use it")
-        models = manifest["models"]
-        bundle = Bundle(
-            {name: Weights(storage.read_bytes(f"{folder}/{name}.onnx"), models[name]["network"]) for name in models},
+        policy = json.loads(storage.read_bytes(f"{folder}/{_POLICY}"))
+        return Bundle(
+            _weights(location, folder, listing),
             {name: Pretrained(**source) for name, source in manifest["pretrained"].items()},
             manifest["settings"],
-            json.loads(storage.read_bytes(f"{folder}/{_POLICY}")),
+            _policy_of_format_1(policy) if manifest["format_version"] == 1 else policy,
             storage.read_bytes(f"{folder}/{_CARD}").decode(),
         )
     except OSError as error:
         raise ModelError(f"cannot read the bundle {location}: {error}") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ModelError(f"the bundle {location} has a damaged manifest or policy: {error!r}") from error
-    for name, entry in models.items():
-        if bundle.checksum(name) != entry["sha256"]:
+
+
+@functools.lru_cache(maxsize=1)
+def _weights(location: str, folder: str, manifest: bytes) -> dict[str, Weights]:
+    """Read once for as long as the manifest, and with it every checksum, stays the same."""
+    weights = {}
+    for name, entry in json.loads(manifest)["models"].items():
+        weights[name] = Weights(storage.read_bytes(f"{folder}/{name}.onnx"), entry["network"])
+        if weights[name].sha256 != entry["sha256"]:
             raise ModelError(f"{name}.onnx in the bundle {location} does not match its checksum")
-    return bundle
+    return weights
+
+
+def _policy_of_format_1(policy: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        branch: rules | {"cues": {_REASONS_OF_FORMAT_1.get(name, name): cue for name, cue in rules["cues"].items()}}
+        for branch, rules in policy.items()
+    }
 
 
 def save_bundle(bundle: Bundle, location: str) -> None:

@@ -1,130 +1,113 @@
 """One upload in, one record out, with no pipeline involved."""
 
 import contextlib
+import hashlib
 import os
 import queue
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import IO, Any
 
 import cv2
-import numpy as np
 
 from deepsift.serving.backend import Backend, InProcessBackend
-from deepsift.serving.bundle import STARTER, Bundle, short_digest
+from deepsift.serving.bundle import STARTER, Bundle
 from deepsift.serving.errors import ModelError
 from deepsift.serving.locators import load_locators
 from deepsift.serving.pretrained import converted
 from deepsift.serving.triton.address import TritonServer
-from deepsift.transforms.analysis import analyse
+from deepsift.transforms.analysis import Analysis, analyse
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
-from deepsift.transforms.errors import UploadError
-from deepsift.transforms.limits import Limits
-from deepsift.transforms.media.decoder import Decoder
-from deepsift.transforms.media.values import SAMPLE_RATE
-from deepsift.transforms.results.record import Attribute, Branch, Record, Status
+from deepsift.transforms.detectors.interface import detector_named
+from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.media.decoder import Decoder, Media
+from deepsift.transforms.results.record import Attribute, Record, Status
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.timing import StageTimes
 from deepsift.transforms.verdicts.fusion import apply_policy
-from deepsift.transforms.verdicts.policy import Policy
+from deepsift.transforms.work import ScanSettings, Work, augmented
 
-# Raise this with any change to decoding, sampling or cropping that moves a signal.
-_PREPROCESSING_VERSION = 1
-
-
-@dataclass(frozen=True)
-class ScanSettings:
-    models: str = STARTER
-    triton: TritonServer | None = None
-    augment: bool = False  # score each face track five times, shifted and flipped
-    limits: Limits = field(default_factory=Limits)
-    concurrent_scans: int = 2  # in one process, however many threads ask
+_HASHED_BYTES = 2**22  # at a time
 
 
-def model_version(bundle: Bundle) -> str:
-    checksums = {name: bundle.checksum(name) for name in bundle.model_names}
-    return short_digest([_PREPROCESSING_VERSION, checksums, bundle.settings])
-
-
-def check_models(settings: ScanSettings, *, load: bool) -> str:
-    """The model version. With `load`, first fetch what the workers will need, or ask Triton for it."""
-    bundle = _bundle_for(settings)
+def plan_work(settings: ScanSettings, *, load: bool) -> Work:
+    """Check the bundle. With `load`, also fetch what the workers will need, or ask Triton for it."""
+    bundle = load_bundle(settings.models)
+    work = Work.of(settings, bundle)
+    listens = [detector_named(name).overrides("on_speech") for name in work.detectors]
     if load and settings.triton:
         _backend(bundle, settings.triton)
-    elif load:
+    elif load and any(listens):
         for source in bundle.pretrained.values():
             converted(source)
-    return model_version(bundle)
-
-
-def model_versions(bundle: Bundle) -> list[str]:
-    """Every version that this bundle's weights can give a row."""
-    return [model_version(bundle), model_version(_augmented(bundle))]
-
-
-def load_complete_bundle(location: str) -> Bundle:
-    bundle = load_bundle(location)
-    if missing := [branch for branch in Branch if branch not in Policy.from_json(bundle.policy).branches]:
-        raise ModelError(f"the bundle {location} has no trained {missing[0]} branch")
-    return bundle
+    return work
 
 
 class Scanner:
-    """Loaded models and their decoders. Threads may share one."""
+    """Models and their decoders. Threads may share one."""
 
     def __init__(self, settings: ScanSettings) -> None:
         cv2.setNumThreads(1)
-        bundle = _bundle_for(settings)
-        self.model_version = model_version(bundle)
-        self._policy = Policy.from_json(bundle.policy)
-        self._bundle_settings, self._limits = bundle.settings, settings.limits
-        self._models = _backend(bundle, settings.triton)
-        load_locators()
+        bundle = load_bundle(settings.models)
+        self.work = Work.of(settings, bundle)
+        self._detectors = [detector_named(name) for name in self.work.detectors]
+        self._bundle_settings = (augmented(bundle) if settings.augment else bundle).settings
+        self._limits, self._models = settings.limits, _backend(bundle, settings.triton)
         self._decoders: queue.LifoQueue[Decoder] = queue.LifoQueue()
         for _ in range(settings.concurrent_scans):
             self._decoders.put(Decoder(settings.limits))
 
     def warm_up(self) -> None:
-        """Pay now for the imports that the first speech would otherwise wait for."""
-        spectrogram_image(np.zeros(SAMPLE_RATE, np.float32))
+        """Load now what the first upload would otherwise wait for."""
+        load_locators()
+        self._models.load()
+        import torchaudio  # noqa: F401
 
-    def scan(self, upload: Upload, times: StageTimes | None = None) -> Record:
-        """The upload's record, `failed` if it is at fault. Faults of storage or models are raised."""
+    def scan(self, upload: Upload) -> Record:
+        return apply_policy(self.signals(upload), self.work.policy)
+
+    def signals(self, upload: Upload, times: StageTimes | None = None) -> Record:
+        """The upload's record before any policy, `failed` if it is at fault. Faults of storage or models are raised."""
         with self._decoder() as decoder:
             started = time.monotonic()
             outcome = self._outcome(upload, decoder, times or StageTimes())
-        record = Record(
-            scan_id=upload.scan_id(self.model_version),
+        scope = self.work.scope(was_cut=outcome.get("error_code") == ErrorCode.DURATION_LIMIT)
+        return Record(
+            scan_id=self.work.scan_id(upload, scope),
             uri=_as_text(upload.uri),
             source_version=upload.version,
             uploaded_at=upload.uploaded_at,
             size_bytes=upload.size_bytes,
             attributes=[Attribute(_as_text(key), _as_text(value)) for key, value in sorted(upload.attributes.items())],
-            model_version=self.model_version,
-            policy_version=self._policy.version,
+            model_version=self.work.model_version,
+            policy_version=self.work.policy.version,
             scanned_at=datetime.now(UTC),
             processing_seconds=time.monotonic() - started,
+            scope=scope,
             **outcome,
         )
-        return apply_policy(record, self._policy)
 
     def _outcome(self, upload: Upload, decoder: Decoder, times: StageTimes) -> dict[str, Any]:
+        def run_detectors(media: Media) -> Analysis:
+            detectors = [detector(self._models, self._bundle_settings) for detector in self._detectors]
+            return analyse(media, detectors, self._models, self._limits, times)
+
         try:
             with upload.open() as file:
                 try:
-                    with decoder.open(file) as media:
-                        findings = analyse(media, self._models, self._bundle_settings, self._limits, times)
+                    columns = dict(vars(decoder.run(file, run_detectors)))
+                    problem = columns.pop("problem")
+                    # A look at the start of a huge upload must not fetch the rest of it.
+                    if problem is None or problem.code != ErrorCode.DURATION_LIMIT:
+                        columns["content_sha256"] = _sha256(file)
                 finally:
                     upload.check_unchanged()
         except UploadError as error:
             return {"status": Status.FAILED, **_error_columns(error)}
-        columns = {name: value for name, value in vars(findings).items() if name != "problem"}
-        if findings.problem:
-            return {"status": Status.PARTIAL, **_error_columns(findings.problem), **columns}
+        if problem:
+            return {"status": Status.PARTIAL, **_error_columns(problem), **columns}
         return {"status": Status.OK, **columns}
 
     @contextlib.contextmanager
@@ -144,25 +127,29 @@ def shared_scanner(settings: ScanSettings, expected_version: str | None = None) 
     """This process's scanner: its models are loaded once."""
     with _loading:
         scanner = _scanners.get(settings)
-        if scanner is None or expected_version not in (None, scanner.model_version):
+        if scanner is None or expected_version not in (None, scanner.work.model_version):
             scanner = _scanners[settings] = Scanner(settings)
-    if expected_version not in (None, scanner.model_version):
+    if expected_version not in (None, scanner.work.model_version):
         raise ModelError(f"the bundle {settings.models} was replaced after the job began")
     return scanner
 
 
-def score_file(location: str | os.PathLike[str], models: str = STARTER, triton: TritonServer | None = None) -> Record:
+def score_file(
+    location: str | os.PathLike[str],
+    models: str = STARTER,
+    triton: TritonServer | None = None,
+    *,
+    detectors: Sequence[str] | None = None,
+) -> Record:
     """Score one local file or gs:// object. The models stay loaded for the next call."""
-    return shared_scanner(ScanSettings(models, triton)).scan(Upload.at(os.fspath(location)))
+    settings = ScanSettings(models, triton, detectors=detector_names(detectors))
+    return shared_scanner(settings).scan(Upload.at(os.fspath(location)))
 
 
-def _bundle_for(settings: ScanSettings) -> Bundle:
-    bundle = load_complete_bundle(settings.models)
-    return _augmented(bundle) if settings.augment else bundle
-
-
-def _augmented(bundle: Bundle) -> Bundle:
-    return replace(bundle, settings={**bundle.settings, "augment": True})
+def detector_names(given: Sequence[str] | None) -> tuple[str, ...] | None:
+    """From a list of names, or from one string with commas."""
+    names = given.split(",") if isinstance(given, str) else given
+    return None if names is None else tuple(sorted({name.strip() for name in names}))
 
 
 def _backend(bundle: Bundle, triton: TritonServer | None) -> Backend:
@@ -171,6 +158,14 @@ def _backend(bundle: Bundle, triton: TritonServer | None) -> Backend:
     from deepsift.serving.triton.client import TritonBackend
 
     return TritonBackend(bundle, triton)
+
+
+def _sha256(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    file.seek(0)
+    while block := file.read(_HASHED_BYTES):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _error_columns(error: UploadError) -> dict[str, str]:

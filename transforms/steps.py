@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
@@ -16,10 +16,12 @@ from deepsift.serving.triton.address import TritonServer
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.writer import ResultWriter
-from deepsift.transforms.scanner import ScanSettings, check_models, shared_scanner
+from deepsift.transforms.scanner import detector_names, plan_work, shared_scanner
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.timing import StageTimes
+from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.work import ScanSettings, Work
 
 METRICS = "deepsift"
 
@@ -34,6 +36,11 @@ class Deferred:
     reason: str
 
 
+class Scanned(NamedTuple):
+    records: beam.PCollection[Record]
+    deferred: beam.PCollection[Deferred]
+
+
 def count(name: str, amount: int = 1) -> None:
     Metrics.counter(METRICS, name).inc(amount)
 
@@ -41,9 +48,9 @@ def count(name: str, amount: int = 1) -> None:
 class SkipFinished(beam.PTransform):
     """Uploads to those that have no row under `output` yet (`.due`), and the others (`.finished`)."""
 
-    def __init__(self, output: str, version: str, *, retry_failed: bool = False) -> None:
+    def __init__(self, output: str, work: Work, *, retry_failed: bool = False) -> None:
         super().__init__()
-        self._step = _SkipFinished(output, version, retry_failed)
+        self._step = _SkipFinished(output, work, retry_failed)
 
     def expand(self, uploads: beam.PCollection[Upload]) -> Any:
         return uploads | beam.ParDo(self._step).with_outputs("finished", main="due")
@@ -68,12 +75,14 @@ class ScanUploads(beam.PTransform):
     an unreachable model server defers uploads instead.
     """
 
-    def __init__(self, settings: ScanSettings, version: str, *, outlast_outages: bool = False) -> None:
+    def __init__(self, settings: ScanSettings, work: Work, *, outlast_outages: bool = False) -> None:
         super().__init__()
-        self._step = _Scan(settings, version, outlast_outages)
+        self._signals, self._policy = _Signals(settings, work.model_version, outlast_outages), work.policy
 
-    def expand(self, uploads: beam.PCollection[Upload]) -> Any:
-        return uploads | beam.ParDo(self._step).with_outputs("deferred", main="records")
+    def expand(self, uploads: beam.PCollection[Upload]) -> Scanned:
+        found = uploads | "Signals" >> beam.ParDo(self._signals).with_outputs("deferred", main="records")
+        records = found.records | "Policy" >> beam.Map(apply_policy, self._policy) | "Count" >> beam.Map(_counted)
+        return Scanned(records, found.deferred)
 
 
 class WriteRecords(beam.PTransform):
@@ -95,19 +104,24 @@ class ScoreUploads(beam.PTransform):
     """
 
     def __init__(
-        self, output: str | os.PathLike[str] | None = None, models: str = STARTER, triton: TritonServer | None = None
+        self,
+        output: str | os.PathLike[str] | None = None,
+        models: str = STARTER,
+        triton: TritonServer | None = None,
+        *,
+        detectors: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
         self._output = None if output is None else storage.absolute(output)
-        self._settings = ScanSettings(models, triton)
+        self._settings = ScanSettings(models, triton, detectors=detector_names(detectors))
 
     def expand(self, locations: beam.PCollection[Any]) -> Any:
-        version = check_models(self._settings, load=False)
+        work = plan_work(self._settings, load=False)
         uploads = locations | "Look up" >> beam.Map(_as_upload)
         if self._output:
-            uploads = (uploads | SkipFinished(self._output, version)).due
+            uploads = (uploads | SkipFinished(self._output, work)).due
         is_batch = locations.is_bounded and locations.windowing.is_default()
-        scanned = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(self._settings, version)
+        scanned = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(self._settings, work)
         scanned.deferred | "Raise" >> beam.Map(_raise_deferred)
         return scanned.records | WriteRecords(self._output) if self._output else scanned.records
 
@@ -128,7 +142,7 @@ class _FinishedIds:
 @dataclass(eq=False)
 class _SkipFinished(beam.DoFn):
     output: str
-    version: str
+    work: Work
     retry_failed: bool
     shared: Shared = field(default_factory=Shared)
 
@@ -138,7 +152,7 @@ class _SkipFinished(beam.DoFn):
         )
 
     def process(self, upload: Upload) -> Iterator[Any]:
-        if upload.scan_id(self.version) in self._finished.ids:
+        if self.work.is_settled(upload, self._finished.ids):
             count("skipped")
             yield beam.pvalue.TaggedOutput("finished", upload)
         else:
@@ -146,7 +160,7 @@ class _SkipFinished(beam.DoFn):
 
 
 @dataclass(eq=False)
-class _Scan(beam.DoFn):
+class _Signals(beam.DoFn):
     settings: ScanSettings
     version: str
     outlast_outages: bool
@@ -154,7 +168,7 @@ class _Scan(beam.DoFn):
     def process(self, upload: Upload) -> Iterator[Any]:
         times = StageTimes()
         try:
-            record = shared_scanner(self.settings, self.version).scan(upload, times)
+            record = shared_scanner(self.settings, self.version).signals(upload, times)
         except Exception as error:
             if isinstance(error, ModelError) and not (
                 self.outlast_outages and isinstance(error, ModelUnavailableError)
@@ -164,7 +178,8 @@ class _Scan(beam.DoFn):
             count("remaining")
             yield beam.pvalue.TaggedOutput("deferred", Deferred(upload, f"{type(error).__name__}: {error}"))
             return
-        _measure(record, times)
+        for stage, seconds in times.seconds.items():
+            Metrics.distribution(METRICS, f"{stage}_ms").update(round(1000 * seconds))
         yield record
 
 
@@ -187,14 +202,13 @@ class _Write(beam.DoFn):
         self._writer.commit()
 
 
-def _measure(record: Record, times: StageTimes) -> None:
+def _counted(record: Record) -> Record:
     count(record.outcome)
     count("analyzed_ms", round(1000 * (record.analyzed_seconds or 0)))
     count(f"status_{record.status}")
     if record.verdict:
         count(f"verdict_{record.verdict}")
-    for stage, seconds in times.seconds.items():
-        Metrics.distribution(METRICS, f"{stage}_ms").update(round(1000 * seconds))
     if record.uploaded_at:
         waited = (record.scanned_at - record.uploaded_at).total_seconds()
         Metrics.distribution(METRICS, "upload_to_record_seconds").update(round(waited))
+    return record

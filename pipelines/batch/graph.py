@@ -29,8 +29,8 @@ def build_batch(
         | "Inputs" >> beam.Create([list(inputs)])
         | "List" >> beam.FlatMap(_list_all, job.output).with_outputs("unlisted", main="uploads")
     )
-    checked = listed.uploads | SkipFinished(job.output, job.version, retry_failed=retry_failed)
-    scanned = checked.due | Distribute() | ScanUploads(job.settings, job.version)
+    checked = listed.uploads | SkipFinished(job.output, job.work, retry_failed=retry_failed)
+    scanned = checked.due | Distribute() | ScanUploads(job.settings, job.work)
     written = scanned.records | WriteRecords(job.output, job.commit_seconds)
     if tally_file:
         checked.due | "Tally due" >> Tally(tally_file, "due")

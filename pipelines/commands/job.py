@@ -13,8 +13,9 @@ from deepsift.pipelines.job import Job
 from deepsift.serving.bundle import HUB, STARTER
 from deepsift.serving.triton.address import TritonServer
 from deepsift.transforms.limits import Limits
-from deepsift.transforms.scanner import ScanSettings, check_models
+from deepsift.transforms.scanner import detector_names, plan_work
 from deepsift.transforms.sources import storage
+from deepsift.transforms.work import ScanSettings
 
 _WORKER_BYTES = 2 * 2**30
 _COMMIT_SECONDS = {False: 25, True: 5}  # by whether the job streams
@@ -27,22 +28,26 @@ def job_from(arguments: argparse.Namespace, output: str) -> Job:
         raise UsageError(f"{output} is a file; results go to a folder")
     is_named = arguments.models == STARTER or arguments.models.startswith(HUB)
     settings = ScanSettings(
-        arguments.models if is_named else storage.absolute(arguments.models), _triton(arguments), arguments.augment
+        arguments.models if is_named else storage.absolute(arguments.models),
+        _triton(arguments),
+        arguments.augment,
+        detectors=detector_names(arguments.detectors),
     )
     if arguments.max_seconds:
         settings = replace(settings, limits=Limits(duration_seconds=arguments.max_seconds))
     job = Job(
         storage.absolute(output),
         settings,
-        "",
+        plan_work(settings, load=False),
         arguments.workers or _affordable_workers(),
         arguments.commit_seconds or _COMMIT_SECONDS[arguments.command == "watch"],
         _beam_options(arguments.beam_options),
     )
     if not job.is_local:
         require_shared_storage(job, [job.output] if is_named else [job.output, settings.models])
-    # A cluster's Triton server may be out of the launcher's reach; there, each worker checks it.
-    return replace(job, version=check_models(settings, load=job.is_local))
+    else:  # a cluster's Triton server may be out of the launcher's reach; there, each worker checks it
+        plan_work(settings, load=True)
+    return job
 
 
 def require_shared_storage(job: Job, locations: Sequence[str]) -> None:

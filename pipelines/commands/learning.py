@@ -15,8 +15,6 @@ from deepsift.training import calibration, card
 from deepsift.training.labels import read_labels
 from deepsift.training.metrics import measure, slices, with_interval
 from deepsift.transforms.bundles import load_bundle, save_bundle
-from deepsift.transforms.results.record import Branch
-from deepsift.transforms.scanner import load_complete_bundle
 from deepsift.transforms.sources import storage
 from deepsift.transforms.verdicts.policy import Policy
 
@@ -24,14 +22,14 @@ from deepsift.transforms.verdicts.policy import Policy
 def evaluate(arguments: argparse.Namespace) -> int:
     examples = read_labels(arguments.labels)
     job = job_from(arguments, f"{arguments.output}/results")
-    scanned = scan_examples(job, examples, Policy.from_json(load_complete_bundle(arguments.models).policy))
+    scanned = scan_examples(job, examples, job.work.policy)
     print(f"\n{write_evaluation(scanned, storage.absolute(arguments.output))}")
     print(f"\nIntervals are 95%, resampled by group. All figures and the plots are in {arguments.output}")
     return DONE
 
 
 def calibrate(arguments: argparse.Namespace) -> int:
-    examples, bundle = read_labels(arguments.labels), load_complete_bundle(arguments.models)
+    examples, bundle = read_labels(arguments.labels), load_bundle(arguments.models)
     policy, rate = Policy.from_json(bundle.policy), arguments.false_alarm_rate
     if (
         genuine := sum(not example.is_fake or bool(example.untouched) for example in examples)
@@ -44,7 +42,7 @@ def calibrate(arguments: argparse.Namespace) -> int:
     fitted = calibration.calibrate(policy, scanned, rate)
     lines = [f"Thresholds aim at {rate:.2%} false alarms per upload, from {len(scanned):,} labelled uploads."]
     for part in slices(calibration.cross_validate(policy, scanned, rate)):
-        if part.by == "all" and part.score in ("overall", *Branch) and len(part.judged.scores):
+        if part.by == "all" and part.score in ("overall", *policy.branches) and len(part.judged.scores):
             figures = measure(part.judged)
             false_alarms = with_interval(figures, "false_alarm_rate")
             line = f"{part.score}, cross-validated: false alarms {false_alarms} of {figures['real']} genuine"
@@ -74,7 +72,7 @@ def train(arguments: argparse.Namespace) -> int:
     recipe = PRESETS[arguments.preset].scaled(arguments.effort or (0.1 if base else 1.0), fine_tuning=base is not None)
     work = arguments.work_dir or Path(f"{arguments.output.removeprefix(storage.GCS).rstrip('/')}.work")
     plan = TrainingPlan(learn_from, held_out, recipe, base, Workspace(work), arguments.seed)
-    bundle, lines = train_bundle(plan, [branch for branch in Branch if branch in (arguments.branch or Branch)])
+    bundle, lines = train_bundle(plan, arguments.branch)
     save_bundle(replace(bundle, card=card.after_training(plan, _command_line(), lines)), arguments.output)
     print(
         "",

@@ -3,20 +3,23 @@
 import argparse
 
 from deepsift.pipelines.exits import DONE
-from deepsift.transforms.scanner import Scanner, ScanSettings, load_complete_bundle
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.sources import storage
+from deepsift.transforms.work import ScanSettings
 
 
 def prepare(arguments: argparse.Namespace) -> int:
     scanner = Scanner(ScanSettings(arguments.models))
-    print(f"{arguments.models} is ready to scan offline (model version {scanner.model_version})")
+    scanner.warm_up()
+    print(f"{arguments.models} is ready to scan offline (model version {scanner.work.model_version})")
     return DONE
 
 
 def export_triton(arguments: argparse.Namespace) -> int:
     from deepsift.serving.triton.repository import repository_files
 
-    bundle, folder = load_complete_bundle(arguments.models), storage.absolute(arguments.repository)
+    bundle, folder = load_bundle(arguments.models), storage.absolute(arguments.repository)
     for name, content in repository_files(bundle, cpu=arguments.cpu, python_backend=arguments.python_backend):
         storage.write_atomically(f"{folder}/{name}", content)
     print(f"Wrote {len(bundle.model_names)} models. Serve them with: tritonserver --model-repository={folder}")

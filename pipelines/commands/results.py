@@ -16,11 +16,11 @@ def compact(arguments: argparse.Namespace) -> int:
 
 
 def rescore(arguments: argparse.Namespace) -> int:
+    from deepsift.transforms.bundles import load_bundle
     from deepsift.transforms.results import rescoring
-    from deepsift.transforms.scanner import load_complete_bundle
 
     try:
-        done = rescoring.rescore(_results_folder(arguments), load_complete_bundle(arguments.models))
+        done = rescoring.rescore(_results_folder(arguments), load_bundle(arguments.models))
     except rescoring.OtherWeightsError as error:
         raise UsageError(error) from None
     print(f"Rescored {done.rescored:,} uploads; {done.verdicts_changed:,} verdicts changed")

@@ -21,5 +21,5 @@ def scan(arguments: argparse.Namespace) -> int:
     if all(os.path.isfile(given) for given in inputs):
         job = replace(job, workers=max(1, min(job.workers, len(inputs) + len(deferred))))
     status = run_batch(job, [*inputs, *deferred.values()], retry_failed=arguments.retry_failed)
-    forget_finished(job.output, deferred, job.version)
+    forget_finished(job.output, deferred, job.work)
     return status

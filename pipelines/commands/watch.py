@@ -39,7 +39,7 @@ def watch(arguments: argparse.Namespace) -> int:
 def _watch_here(job: Job, subscription: str | None, folder: str, settle_seconds: float) -> NoReturn:
     # Two at least, so that one long upload does not hold up every short one.
     job = replace(job, settings=replace(job.settings, concurrent_scans=max(2, job.workers)))
-    shared_scanner(job.settings, job.version).warm_up()
+    shared_scanner(job.settings, job.work.model_version).warm_up()
     supervisor, drain = Supervisor(), None
     with supervisor.listening():
         if subscription:

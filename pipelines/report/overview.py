@@ -10,13 +10,12 @@ import pyarrow.compute as pc
 
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.reader import is_newest, read_files, read_results
-from deepsift.transforms.results.record import OUTCOMES, Branch, Record, from_table
+from deepsift.transforms.results.record import OUTCOMES, Record, from_table
 
 QUEUE_LENGTH = 1000
 
 _DAYS = 31
 _BINS = 20
-_SCORES = ["score", *(f"{branch}_score" for branch in Branch)]
 _COLUMNS = [
     "scan_id",
     "uri",
@@ -29,7 +28,8 @@ _COLUMNS = [
     "error_message",
     "abstentions",
     "model_version",
-    *_SCORES,
+    "score",
+    "scores",
 ]
 
 Row = dict[str, Any]
@@ -38,6 +38,7 @@ Row = dict[str, Any]
 @dataclass(frozen=True)
 class Overview:
     uploads: int
+    branches: list[str]
     outcomes: dict[str, int]
     statuses: dict[str, int]
     days: dict[str, dict[str, int]]  # the latest days of upload, by outcome
@@ -60,13 +61,18 @@ def survey(output: str) -> Overview:
     for row in sorted(_counts(table, "day", "outcome"), key=lambda row: row["day"], reverse=True):
         days.setdefault(row["day"].isoformat(), {})[row["outcome"]] = row["count"]
     abstentions = pa.Table.from_struct_array(pc.list_flatten(table["abstentions"].combine_chunks()))
+    scores = pa.Table.from_struct_array(pc.list_flatten(table["scores"].combine_chunks()))
+    branches = sorted({*scores["branch"].unique().to_pylist(), *abstentions["branch"].unique().to_pylist()})
+    by_name = {"score": table} | {f"{name}_score": scores.filter(pc.field("branch") == name) for name in branches}
     return Overview(
         uploads=len(table),
+        branches=branches,
         outcomes=dict.fromkeys(OUTCOMES, 0) | {row["outcome"]: row["count"] for row in _counts(table, "outcome")},
         statuses={row["status"]: row["count"] for row in _counts(table, "status")},
         days=dict(list(days.items())[:_DAYS]),
         histograms={
-            name: np.histogram(table[name].drop_null().to_numpy(), _BINS, (0, 1))[0].tolist() for name in _SCORES
+            name: np.histogram(rows["score"].drop_null().to_numpy(), _BINS, (0, 1))[0].tolist()
+            for name, rows in by_name.items()
         },
         failures=_counts(table.filter(pc.is_valid(table["error_code"])), "status", "error_code"),
         abstentions=_counts(abstentions.filter(pc.is_null(abstentions["signal"])), "branch", "reason"),
@@ -97,7 +103,8 @@ def _queue(table: pa.Table) -> list[Row]:
     outcomes = table["outcome"].take(order)
     for outcome in ("partial", "failed", "inconclusive"):
         is_shown[np.flatnonzero(pc.equal(outcomes, outcome).to_numpy())[: QUEUE_LENGTH // 10]] = True
-    return list(table.take(order[is_shown]).to_pylist())
+    rows = table.take(order[is_shown]).to_pylist()
+    return [row | {"scores": {entry["branch"]: entry["score"] for entry in row["scores"]}} for row in rows]
 
 
 def _counts(table: pa.Table, *keys: str) -> list[Row]:

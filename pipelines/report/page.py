@@ -10,8 +10,8 @@ import numpy as np
 
 from deepsift.pipelines.report import wording
 from deepsift.pipelines.report.overview import survey, whole_records
-from deepsift.transforms.results.record import OUTCOMES, Branch, Record, Segment, Span
-from deepsift.transforms.scanner import load_complete_bundle
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.results.record import OUTCOMES, Record, Segment, Span
 
 _FOLDER = Path(__file__).parent
 _TIMELINE_SLOTS = 300
@@ -24,7 +24,7 @@ def render_report(output: str, models: str, top: int, *, images: bool) -> str:
     if images and records:
         from deepsift.pipelines.report.evidence import Illustrator
 
-        illustrator = Illustrator(load_complete_bundle(models))
+        illustrator = Illustrator(load_bundle(models))
         evidence = {record.scan_id: illustrator.illustrate(record) for record in records}
     script = (_FOLDER / "queue.js").read_text(encoding="utf-8")
     pages = jinja2.Environment(
@@ -45,7 +45,7 @@ def render_report(output: str, models: str, top: int, *, images: bool) -> str:
         evidence=evidence,
         wording=wording,
         stretches=stretches,
-        branches=list(Branch),
+        branches=overview.branches,
         outcomes=OUTCOMES,
         made_at=datetime.now(UTC),
         script=script,
@@ -56,7 +56,9 @@ def render_report(output: str, models: str, top: int, *, images: bool) -> str:
 def stretches(record: Record, parts: list[Span] | list[Segment]) -> list[tuple[float, float]]:
     """The start and width, in percent, of what `parts` cover. However many they are, these are few."""
     covered = np.zeros(_TIMELINE_SLOTS + 2, bool)
-    per_second = _TIMELINE_SLOTS / max([record.duration_seconds or 0.0, *(span.end_seconds for span in record.spans)])
+    per_second = _TIMELINE_SLOTS / max(
+        [record.duration_seconds or 0.0, 1e-3, *(span.end_seconds for span in record.spans)]
+    )
     for part in parts:
         start, end = np.clip(
             [part.start_seconds * per_second, part.end_seconds * per_second], 0, _TIMELINE_SLOTS - 1

@@ -40,13 +40,14 @@ def start_watching(job: Job, folder: str, settle_seconds: float, start: Callable
 
 
 def _poll(job: Job, folder: str, arrivals: Arrivals, rounds: queue.Queue[list[Upload]]) -> NoReturn:
-    claimed = finished_ids(job.output)
+    finished = finished_ids(job.output)
+    claimed: set[str] = set()
     reported: set[Unlisted] = set()
     while True:
         started = time.thread_time()
         while not _deferred.empty():
             upload = _deferred.get()
-            claimed.discard(upload.scan_id(job.version))
+            claimed.discard(upload.key)
             arrivals.again_at(upload, time.monotonic() + _RETRY_SECONDS)
         found = list(list_uploads(folder, job.output))
         for place in {entry for entry in found if isinstance(entry, Unlisted)} - reported:
@@ -55,8 +56,8 @@ def _poll(job: Job, folder: str, arrivals: Arrivals, rounds: queue.Queue[list[Up
         ready = arrivals.ready(
             (entry for entry in found if isinstance(entry, Upload) and entry.uri != folder), time.monotonic()
         )
-        due = [upload for upload in ready if upload.scan_id(job.version) not in claimed]
-        claimed.update(upload.scan_id(job.version) for upload in due)
+        due = [upload for upload in ready if upload.key not in claimed and not job.work.is_settled(upload, finished)]
+        claimed.update(upload.key for upload in due)
         size = max(1, min(_ROUND_UPLOADS, len(due) // (4 * job.settings.concurrent_scans)))
         for first in range(0, len(due), size):
             rounds.put(due[first : first + size])
@@ -71,7 +72,7 @@ def _scan_rounds(job: Job, rounds: queue.Queue[list[Upload]]) -> NoReturn:
             scanned = (
                 pipeline
                 | beam.Create(uploads, reshuffle=False)
-                | ScanUploads(job.settings, job.version, outlast_outages=True)
+                | ScanUploads(job.settings, job.work, outlast_outages=True)
             )
             scanned.records | WriteRecords(job.output, job.commit_seconds) | beam.Map(_announce)
             scanned.deferred | beam.Map(_retry_later)

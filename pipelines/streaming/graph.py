@@ -30,9 +30,9 @@ def scan_notices(notices: beam.PCollection[PubsubMessage], job: Job) -> Any:
         | "Key" >> beam.Map(lambda upload: (upload.key, upload)).with_output_types(tuple[str, Upload])
         | "Drop repeats" >> DeduplicatePerKey(processing_time_duration=REMEMBER_SECONDS)
         | "Unkey" >> beam.Values()
-        | SkipFinished(job.output, job.version)
+        | SkipFinished(job.output, job.work)
     )
-    scanned = checked.due | ScanUploads(job.settings, job.version, outlast_outages=True)
+    scanned = checked.due | ScanUploads(job.settings, job.work, outlast_outages=True)
     written = (
         scanned.records
         | "Assign writer"

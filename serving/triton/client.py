@@ -55,6 +55,9 @@ class TritonBackend:
         ]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
+    def load(self) -> None:
+        """The server has done so."""
+
     def _batch_limit(self, model: str) -> int:
         """Zero if the server lacks this version of the model."""
         deadline = self._server.deadline_seconds

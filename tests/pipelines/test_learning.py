@@ -13,7 +13,6 @@ from deepsift.training.train import train_bundle
 from deepsift.training.workspace import Workspace
 from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle, save_bundle
-from deepsift.transforms.results.record import Branch
 from tests import media
 from tests.commands import run
 
@@ -78,9 +77,7 @@ def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path
         recipe, pretrained=False, faces=replace(recipe.faces, batch=2), lips=replace(recipe.lips, sequences=30)
     )
     examples = read_labels([labels])
-    bundle, _ = train_bundle(
-        TrainingPlan(examples[:-2], examples[-2:], recipe, None, Workspace(tmp_path), 0), list(Branch)
-    )
+    bundle, _ = train_bundle(TrainingPlan(examples[:-2], examples[-2:], recipe, None, Workspace(tmp_path), 0))
     save_bundle(bundle, str(tmp_path / "bundle"))
     record = scan(talking_clip, str(tmp_path / "bundle"))
     assert {"face_gru", "speech_cnn", "lip_sync", "lip_look", "lip_emotion", "lip_method_tool0"} <= {

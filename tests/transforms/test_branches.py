@@ -4,13 +4,15 @@ import cv2
 import numpy as np
 import pytest
 
-from deepsift.transforms.scanner import Scanner, ScanSettings
+from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.work import ScanSettings
 from tests import media
 
 
 def reasons(record):
-    return {abstention.signal or abstention.branch: abstention.reason for abstention in record.abstentions}
+    """Of the detectors of people."""
+    return {a.signal or a.branch: a.reason for a in record.abstentions if a.branch in ("face", "speech", "lip")}
 
 
 def signal(record, name):

@@ -60,15 +60,41 @@ def test_long_and_crowded_uploads_keep_the_false_alarm_rate(tracks, length):
     assert np.mean([judged(upload, tracks).verdict == "flagged" for upload in uploads]) <= 0.015  # one span: 0.006
 
 
-def test_the_strongest_cue_decides_and_a_missing_signal_is_neutral():
-    rules = BranchPolicy({"a": Cue({"x": 3, "y": 1, "z": 0}, centre=1, spread=2), "b": Cue({"w": 1}, discount=1)}, 0, 1)
+def test_a_missing_signal_counts_as_a_typical_genuine_one():
+    cue = Cue({"x": 3, "y": 1, "z": 0}, centre=-2.5, spread=2, typical={"x": -3, "y": -1})
 
-    def evidence(seconds=4, **logits):
-        return rules.evidence(Span("lip", None, 0, seconds, signals_from(**logits)))
+    def strength(**logits):
+        return cue.strength(Span("lip", None, 0, 4, signals_from(**logits)))
 
-    assert [evidence(x=4, y=0, z=9), evidence(y=5), evidence(y=5, w=4)] == pytest.approx([1, 0.125, 3])
-    assert evidence(z=9) is None
-    assert evidence(0.75, w=4) == pytest.approx(1.5)
+    assert [strength(x=1, y=3, z=9), strength(y=-1), strength(y=7)] == pytest.approx([2, 0, 1])
+    assert strength(z=9) is None
+
+
+def test_pauses_are_no_evidence():
+    (brief,), (with_pauses,) = (
+        [replace(spans("speech", [4])[0], judged_seconds=0.75, end_seconds=end)] for end in (1, 9)
+    )
+    assert judged([brief]).score == judged([with_pauses]).score == pytest.approx(judged(spans("speech", [2])).score)
+
+
+def test_reasons_name_the_cues_that_flag_and_a_cue_may_only_raise_the_score():
+    cues = {"a": Cue({"x": 1}), "b": Cue({"y": 1}), "dub": Cue({"z": 1}, flags=False)}
+
+    def row(**logits):
+        span = Span("lip", None, 0, 4, signals_from(**logits))
+        return apply_policy(record(spans=[span]), Policy({"lip": BranchPolicy(cues, 2.5, 2)}))
+
+    assert row(x=3, y=5, z=9).reasons == ["b", "a"]
+    dubbed = row(x=0, y=0, z=9)
+    assert (dubbed.verdict, dubbed.reasons) == ("not_flagged", []) and dubbed.score > 10 * row(x=0, y=0, z=0).score
+
+
+def test_stills_have_their_own_threshold_or_are_not_judged():
+    still = record(media_type="image", spans=[Span("face", None, 0, 0, signals_from(face_signal=4))])
+    assert apply_policy(still, POLICY).verdict == "inconclusive"
+    rules = POLICY.branches["face"]
+    policy = Policy({"face": replace(rules, image=replace(rules, threshold=4, full_seconds=0))})
+    assert apply_policy(still, policy).score == pytest.approx(0.5)
 
 
 def test_a_model_that_returns_nan_is_our_fault():

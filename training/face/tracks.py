@@ -14,7 +14,7 @@ from deepsift.training.face.losses import anchored_ranking_loss
 from deepsift.training.face.pairs import Pair, PairMaker
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.face.detector import SPAN_CROPS
+from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
 
 TRACK_CROPS = 6
 

@@ -27,18 +27,18 @@ from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.face.detector import SPAN_CROPS, score_crops
+from deepsift.transforms.detectors.face.scoring import SPAN_CROPS, score_crops
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
-from deepsift.transforms.results.record import Branch, Signal
+from deepsift.transforms.results.record import Signal
 from deepsift.transforms.verdicts.policy import Cue
 
-_CUES = {"face": Cue({"face_transformer": 0.6, "face_weighting": 0.3, "face_gru": 0.1})}
+_CUES = {"face_manipulated": Cue({"face_transformer": 0.6, "face_weighting": 0.3, "face_gru": 0.1})}
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
 
-def train_faces(plan: TrainingPlan) -> TrainedDetector:
+def train(plan: TrainingPlan) -> TrainedDetector:
     recipe = plan.recipe.faces
-    pairs = pair_maker(plan, plan.learn_from, Branch.FACE, FACE_KINDS)
+    pairs = pair_maker(plan, plan.learn_from, "face", FACE_KINDS)
     torch.manual_seed(plan.seed)
     encoder_arguments: dict[str, Any] = {"backbone": recipe.backbone, "input_pixels": recipe.input_pixels}
     base_encoder, base_scorer = plan.base_weights("face_encoder"), plan.base_weights("face_track")
@@ -72,7 +72,7 @@ def train_faces(plan: TrainingPlan) -> TrainedDetector:
 def pair_maker(
     plan: TrainingPlan,
     examples: Sequence[Example],
-    branch: Branch,
+    branch: str,
     kinds: Mapping[str, float],
     forger: Forger | None = None,
 ) -> PairMaker:
@@ -86,7 +86,7 @@ def pair_maker(
     return PairMaker(genuine, fakes, forger, kinds)
 
 
-def _corpora(plan: TrainingPlan, examples: Sequence[Example], branch: Branch) -> tuple[FaceCorpus, FaceCorpus]:
+def _corpora(plan: TrainingPlan, examples: Sequence[Example], branch: str) -> tuple[FaceCorpus, FaceCorpus]:
     return (
         load_faces([example for example in examples if not example.is_fake], plan.workspace),
         load_faces([example for example in examples if example.is_fake_in(branch)], plan.workspace),
@@ -146,7 +146,7 @@ def _train_end_to_end(
         return plan.workspace.path(stage, plan.inputs(plan.learn_from, "face_encoder"), recipe)
 
     main, validation = (
-        pair_maker(plan, side, Branch.FACE, FACE_KINDS, forger)
+        pair_maker(plan, side, "face", FACE_KINDS, forger)
         for side in split(plan.learn_from, _VALIDATION_SHARE, seed + 1)
     )
     warm_up(system, main, recipe.batch, recipe.warm_up, seed, checkpoint("arcface"))
@@ -165,7 +165,7 @@ def _train_end_to_end(
 
 def _held_out(plan: TrainingPlan, forger: Forger) -> list[HeldOutExample]:
     """The held-out tracks as they are, or with forgeries of our own where none are labelled."""
-    pairs = PairMaker(*_corpora(plan, plan.held_out, Branch.FACE), forger, FACE_KINDS)
+    pairs = PairMaker(*_corpora(plan, plan.held_out, "face"), forger, FACE_KINDS)
     if not len(pairs.genuine):
         return []
     if len(pairs.labelled_fakes):

@@ -14,11 +14,10 @@ from deepsift.training.speech.features import encoder
 from deepsift.training.workspace import Workspace
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.lip.judge import Footage, MouthView
-from deepsift.transforms.detectors.speech.detector import encode
 from deepsift.transforms.perception.faces.locate import follow_face, locate_faces
+from deepsift.transforms.perception.speech.listener import encode
 from deepsift.transforms.perception.speech.phonemes import Phone, find_phones
 from deepsift.transforms.perception.speech.windows import MIN_SECONDS, SpeechWindow, speech_windows
-from deepsift.transforms.results.record import Branch
 
 _MAX_SECONDS = 6.0
 
@@ -73,7 +72,7 @@ class Talk:
 
     @property
     def is_fake(self) -> bool:
-        return self.example.is_fake_in(Branch.LIP)
+        return self.example.is_fake_in("lip")
 
 
 def load_talks(examples: Sequence[Example], workspace: Workspace) -> list[Talk]:

@@ -1,6 +1,5 @@
 """The lip branch, from labelled files to exported networks."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -30,7 +29,8 @@ from deepsift.transforms.detectors.lip.judge import Footage, MouthView, find_spe
 from deepsift.transforms.detectors.lip.look import ONSET_FRAMES
 from deepsift.transforms.detectors.lip.mouth import FACE_MEASURES, LIP_MEASURES, MOUTH_PIXELS, mouth_square
 from deepsift.transforms.detectors.lip.voice import MFCCS, utterance_of
-from deepsift.transforms.results.record import Branch, Signal
+from deepsift.transforms.perception.speech.listener import Speech
+from deepsift.transforms.results.record import Signal
 from deepsift.transforms.verdicts.policy import Cue
 
 # Closure and affect add nothing to synchrony on the clips measured, so they are reported but not weighed.
@@ -40,13 +40,13 @@ _LOOK = {"lip_look": 0.5, "lip_flicker": 0.5}
 _EMBEDDER_WIDTH = 32
 
 
-def train_lips(plan: TrainingPlan, face_encoder: Weights) -> TrainedDetector:
+def train(plan: TrainingPlan) -> TrainedDetector:
     talks = load_talks(plan.learn_from, plan.workspace)
-    pairs = pair_maker(plan, plan.learn_from, Branch.LIP, MOUTH_KINDS)
+    pairs = pair_maker(plan, plan.learn_from, "lip", MOUTH_KINDS)
     timing = _train_timing(plan, talks)
-    look, settings = _train_look(plan, talks, pairs, face_encoder)
+    look, settings = _train_look(plan, talks, pairs, plan.trained.get("face_encoder"))
     emotion = {"lip_emotion": 0.0} if timing["face_embedder"].network["arguments"]["emotion"] else {}
-    cues = {"look": Cue(_LOOK), "timing": Cue(_TIMING | emotion)}
+    cues = {"mouth_regenerated": Cue(_LOOK), "sound_misfits_lips": Cue(_TIMING | emotion, flags=False)}
     return TrainedDetector(timing | look, cues, _held_out(plan, pairs), PRETRAINED, {"lips": settings})
 
 
@@ -89,22 +89,22 @@ def _train_timing(plan: TrainingPlan, talks: Sequence[Talk]) -> dict[str, Weight
 
 
 def _train_look(
-    plan: TrainingPlan, talks: Sequence[Talk], pairs: PairMaker, face_encoder: Weights
+    plan: TrainingPlan, talks: Sequence[Talk], pairs: PairMaker, face_encoder: Weights | None
 ) -> tuple[dict[str, Weights], dict[str, Any]]:
     recipe, workspace = plan.recipe.lips, plan.workspace
     torch.manual_seed(plan.seed)
     start = plan.base_weights("mouth_encoder")
-    if recipe.backbone and not start:
-        backbone = recipe.backbone
+    start = start or (None if recipe.backbone else face_encoder)
+    if start is None:
+        backbone = recipe.backbone or plan.recipe.faces.backbone
         encoder = ImageEncoder(backbone, MOUTH_PIXELS, pretrained=plan.recipe.pretrained)
     else:
-        start = start or face_encoder
         backbone, encoder = start.network["arguments"]["backbone"], to_main_network(start)
         encoder.input_pixels = MOUTH_PIXELS
     prepare_for_tuning(encoder.backbone, recipe.frozen_stages)
     inputs: list[object] = [
         plan.inputs(pairs.examples),
-        start and hashlib.sha256(start.onnx).hexdigest(),
+        start and start.sha256,
         backbone,
         recipe.encoder,
     ]
@@ -168,7 +168,7 @@ def _forged(talk: Talk, pairs: PairMaker, rng: Random) -> Talk:
 
 def _held_out_example(talk: Talk) -> HeldOutExample:
     def signals(models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
-        utterance = utterance_of(talk.window, talk.encoded, models)
+        utterance = utterance_of(Speech(talk.window, talk.encoded), models)
         speaker = find_speaker(utterance, [talk.footage])
         return judge(utterance, talk.footage, speaker[1], models, settings["lips"]).signals if speaker else []
 

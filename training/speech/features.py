@@ -14,8 +14,8 @@ from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.corpus import as_scanned
 from deepsift.training.speech.kinds import Kind
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.speech.detector import encode
 from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
+from deepsift.transforms.perception.speech.listener import encode
 
 PRETRAINED = {"speech_encoder": WHISPER_BASE}
 

@@ -8,7 +8,6 @@ from deepsift.training.labels import LabelsError
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.corpus import TEXT_TO_SPEECH, excerpts, load_speech, synthesise
 from deepsift.transforms.arrays import Samples
-from deepsift.transforms.results.record import Branch
 
 GENUINE, LABELLED = "genuine", "labelled"
 
@@ -31,7 +30,7 @@ def teaches(kind: str, *, neural: bool) -> bool:
 def kinds_of_speech(plan: TrainingPlan) -> list[Kind]:
     recipe, workspace = plan.recipe.speech, plan.workspace
     recordings = load_speech(plan.learn_from, workspace)
-    genuine, fakes = ([r for r in recordings if r.example.is_fake_in(Branch.SPEECH) == side] for side in (False, True))
+    genuine, fakes = ([r for r in recordings if r.example.is_fake_in("speech") == side] for side in (False, True))
     if not genuine:
         raise LabelsError("the speech branch needs real files with speech")
     inputs = [plan.inputs([recording.example for recording in recordings]), recipe.genuine]

@@ -22,23 +22,24 @@ from deepsift.training.speech.features import PRETRAINED, Features, encoder, fea
 from deepsift.training.speech.kinds import GENUINE, kinds_of_speech, teaches
 from deepsift.training.speech.texture import train_texture
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.speech.detector import encode, score_window
+from deepsift.transforms.detectors.speech.detector import score_window
 from deepsift.transforms.detectors.speech.spectrogram import SHAPE
+from deepsift.transforms.perception.speech.listener import encode
 from deepsift.transforms.perception.speech.windows import SpeechWindow
-from deepsift.transforms.results.record import Branch, Signal
+from deepsift.transforms.results.record import Signal
 from deepsift.transforms.verdicts.policy import Cue
 
 # Beside the others the 50×34 CNN loses as much as it gains, so it is reported but not weighed.
 _CUES = {
-    "neural": Cue({"speech_neural": 0.6, "speech_texture_neural": 0.4, "speech_cnn": 0.0}),
-    "vocoder": Cue({"speech_vocoder": 0.65, "speech_texture_vocoder": 0.35}, discount=0.5),
+    "neural_speech": Cue({"speech_neural": 0.6, "speech_texture_neural": 0.4, "speech_cnn": 0.0}),
+    "classical_vocoder": Cue({"speech_vocoder": 0.65, "speech_texture_vocoder": 0.35}, discount=0.5),
 }
 _INVERSE_PENALTY = 0.001
 _CNN_BATCH = 64
 _BASE_SHARE = 0.5  # of a fine-tuned probe: the mean of two linear models keeps much of each
 
 
-def train_speech(plan: TrainingPlan) -> TrainedDetector:
+def train(plan: TrainingPlan) -> TrainedDetector:
     kinds = kinds_of_speech(plan)
     by_kind = features_by_kind(plan, kinds)
     weights = {
@@ -99,7 +100,7 @@ def fit_cnn(cnn: SpectrogramCnn, genuine: Array, fakes: Array, schedule: Schedul
 def _held_out(plan: TrainingPlan) -> list[HeldOutExample]:
     """The held-out recordings as they are, with resyntheses of some where no fakes are labelled."""
     recordings = load_speech(plan.held_out, plan.workspace)
-    sounds = [(r.example.is_fake_in(Branch.SPEECH), r.example.group, r.samples) for r in recordings]
+    sounds = [(r.example.is_fake_in("speech"), r.example.group, r.samples) for r in recordings]
     if not any(is_fake for is_fake, *_ in sounds):
         some = sounds[: plan.recipe.held_out]
         made = synthesise("world", [samples for *_, samples in some], plan.rng("speech trials"))

@@ -1,1 +1,1 @@
-"""x"""
+"""The detectors, a folder each. `interface.py` says what a detector is."""

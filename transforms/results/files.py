@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from deepsift.transforms.results.record import SCHEMA_VERSION
+from deepsift.transforms.results.migrations import migrated, stored_columns
+from deepsift.transforms.results.record import SCHEMA, SCHEMA_VERSION
 from deepsift.transforms.sources import storage
 
 _VERSION_KEY = b"deepsift.schema_version"
@@ -38,6 +39,9 @@ def read_file(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
                 raise ResultsError(f"{uri} was not written by deepsift; move it out of the results folder")
             if int(version) > SCHEMA_VERSION:
                 raise ResultsError(f"{uri} was written by a newer deepsift; upgrade to read it")
-            return file.read(columns, use_threads=False).replace_schema_metadata()
+            if int(version) == SCHEMA_VERSION:
+                return file.read(columns, use_threads=False).replace_schema_metadata()
+            wanted = columns or SCHEMA.names
+            return migrated(file.read(stored_columns(wanted, file.schema_arrow.names), use_threads=False), wanted)
     except pa.ArrowInvalid as error:
         raise ResultsError(f"{uri} is damaged ({error}); delete it, and its uploads are scanned again") from error

@@ -5,19 +5,16 @@ import time
 import uuid
 from datetime import date
 
+from deepsift.transforms.output_names import PARTITION
 from deepsift.transforms.sources import storage
-
-DEFERRED, REJECTED = "_deferred", "_rejected"
-
-_PARTITION = "scan_date="
 
 
 def partition(output: str, day: date) -> str:
-    return f"{output}/{_PARTITION}{day.isoformat()}"
+    return f"{output}/{PARTITION}{day.isoformat()}"
 
 
 def partitions(output: str) -> list[str]:
-    return [name.rstrip("/") for name in storage.list_names(output) if name.startswith(f"{output}/{_PARTITION}")]
+    return [name.rstrip("/") for name in storage.list_names(output) if name.startswith(f"{output}/{PARTITION}")]
 
 
 def result_files(output: str) -> list[str]:
@@ -29,10 +26,6 @@ def new_file(folder: str, after: str | None = None) -> str:
     stamp = os.path.basename(after or "").partition("-")[0]
     nanoseconds = max(time.time_ns(), int(stamp) + 1 if stamp.isdigit() else 0)
     return f"{folder}/{nanoseconds:020d}-{uuid.uuid4().hex[:12]}.parquet"
-
-
-def is_our_output(output: str, uri: str) -> bool:
-    return uri.startswith((f"{output}/{_PARTITION}", f"{output}/{DEFERRED}", f"{output}/{REJECTED}"))
 
 
 def _is_result(uri: str) -> bool:

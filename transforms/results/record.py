@@ -1,14 +1,14 @@
 """The record: one row for each upload, as Python values and as an Arrow schema."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
 import pyarrow as pa
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 OUTCOMES = ("flagged", "not_flagged", "inconclusive", "partial", "failed")
 
 
@@ -24,10 +24,10 @@ class Verdict(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
-class Branch(StrEnum):
-    FACE = "face"
-    SPEECH = "speech"
-    LIP = "lip"
+class MediaType(StrEnum):
+    VIDEO = "video"
+    AUDIO = "audio"
+    IMAGE = "image"
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,35 @@ class Signal:
 
 
 @dataclass(frozen=True)
+class Fact:
+    """Something that was found rather than scored."""
+
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class BranchScore:
+    branch: str
+    score: float
+    judged_seconds: float | None  # schema 1 did not store it
+
+
+@dataclass(frozen=True)
 class Span:
-    """What the models said of a few seconds of one face or of the sound, before any policy."""
+    """What a detector said of a few seconds of one face, of the picture or of the sound, before any policy."""
 
     branch: str
     track: int | None  # an index into the record's faces
     start_seconds: float
     end_seconds: float
     signals: list[Signal]
+    judged_seconds: float | None = None  # without pauses and absences
+    stream: int = 0  # which of the upload's sound or picture tracks; 0 is the main one
+
+    @property
+    def seconds(self) -> float:
+        return self.end_seconds - self.start_seconds if self.judged_seconds is None else self.judged_seconds
 
 
 @dataclass(frozen=True)
@@ -119,6 +140,13 @@ class Record:
     schema_version: int = SCHEMA_VERSION
     scanned_at: datetime
     processing_seconds: float
+    media_type: str | None = None
+    scores: list[BranchScore] = field(default_factory=list)
+    generated_score: float | None = None
+    reasons: list[str] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
+    content_sha256: str | None = None
+    scope: str | None = None  # what the scan was told to leave out
 
     @property
     def outcome(self) -> str:
@@ -126,8 +154,10 @@ class Record:
         return str(self.verdict if self.verdict == Verdict.FLAGGED or self.status == Status.OK else self.status)
 
     def branch_score(self, branch: str) -> float | None:
-        score: float | None = getattr(self, f"{branch}_score")
-        return score
+        return next((entry.score for entry in self.scores if entry.branch == branch), None)
+
+    def fact(self, name: str) -> str | None:
+        return next((fact.value for fact in self.facts if fact.name == name), None)
 
 
 _TEXT, _NUMBER, _COUNT, _TIME = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
@@ -162,7 +192,9 @@ SCHEMA = pa.schema(
             **_DURING, box=pa.struct(dict.fromkeys(["x", "y", "width", "height"], _COUNT)), score=_NUMBER
         ),
         "segments": _list_of(branch=_TEXT, **_DURING, score=_NUMBER, signal=_TEXT),
-        "spans": _list_of(branch=_TEXT, track=_COUNT, **_DURING, signals=_SIGNALS),
+        "spans": _list_of(
+            branch=_TEXT, track=_COUNT, **_DURING, signals=_SIGNALS, judged_seconds=_NUMBER, stream=_COUNT
+        ),
         "duration_seconds": _NUMBER,
         "analyzed_seconds": _NUMBER,
         "width": _COUNT,
@@ -174,8 +206,31 @@ SCHEMA = pa.schema(
         "schema_version": _COUNT,
         "scanned_at": _TIME,
         "processing_seconds": _NUMBER,
+        "media_type": _TEXT,
+        "scores": _list_of(branch=_TEXT, score=_NUMBER, judged_seconds=_NUMBER),
+        "generated_score": _NUMBER,
+        "reasons": pa.list_(pa.field("element", _TEXT)),
+        "facts": _list_of(name=_TEXT, value=_TEXT),
+        "content_sha256": _TEXT,
+        "scope": _TEXT,
     }
 )
+
+
+def with_scores(
+    record: Record, scores: Sequence[BranchScore], by_track: Mapping[str, Mapping[int | None, float]]
+) -> Record:
+    """With `scores`, and every column that repeats a part of them."""
+    by_column = {f"{entry.branch}_score": entry.score for entry in scores}
+    repeated: dict[str, Any] = {name: by_column.get(name) for name in SCHEMA.names if name.endswith("_score")}
+    of_faces = by_track.get("face", {})
+    return replace(
+        record,
+        score=max(by_column.values(), default=None),
+        scores=list(scores),
+        faces=[replace(face, score=of_faces.get(number)) for number, face in enumerate(record.faces)],
+        **repeated,
+    )
 
 
 def to_table(records: Iterable[Record]) -> pa.Table:
@@ -191,6 +246,8 @@ def _nested_values(row: dict[str, Any]) -> dict[str, Any]:
         "attributes": [Attribute(**item) for item in row["attributes"]],
         "abstentions": [Abstention(**item) for item in row["abstentions"]],
         "signals": [Signal(**item) for item in row["signals"]],
+        "scores": [BranchScore(**item) for item in row["scores"]],
+        "facts": [Fact(**item) for item in row["facts"]],
         "faces": [FaceTrack(**item | {"box": Box(**item["box"])}) for item in row["faces"]],
         "segments": [Segment(**item) for item in row["segments"]],
         "spans": [Span(**item | {"signals": [Signal(**s) for s in item["signals"]]}) for item in row["spans"]],

@@ -9,9 +9,9 @@ from deepsift.serving.bundle import Bundle
 from deepsift.transforms.results.reader import read_files, read_results
 from deepsift.transforms.results.record import from_table
 from deepsift.transforms.results.writer import write_records
-from deepsift.transforms.scanner import model_versions
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import Policy
+from deepsift.transforms.work import model_versions
 
 _ROWS_PER_FILE = 5000
 

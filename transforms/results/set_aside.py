@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from deepsift.transforms.results.layout import DEFERRED, REJECTED
+from deepsift.transforms.output_names import DEFERRED, REJECTED
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.work import Work
 
 
 def keep_rejected(output: str, attributes: Mapping[str, str], data: bytes, reason: str) -> None:
@@ -29,10 +30,10 @@ def read_deferred(output: str) -> dict[str, Upload]:
     return {uri: _upload_of(storage.read_bytes(uri)) for uri in notes}
 
 
-def forget_finished(output: str, deferred: Mapping[str, Upload], version: str) -> None:
+def forget_finished(output: str, deferred: Mapping[str, Upload], work: Work) -> None:
     finished = finished_ids(output) if deferred else set()
     for uri, upload in deferred.items():
-        if upload.scan_id(version) in finished:
+        if work.is_settled(upload, finished):
             storage.delete(uri)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from deepsift.transforms.results.layout import is_our_output
+from deepsift.transforms.output_names import is_our_output
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 

@@ -1,4 +1,4 @@
-"""From a record's spans to its scores, segments and verdict.
+"""From a record's spans to its scores, reasons, segments and verdict.
 
 Everything here is worked out from what the record stores, so a new policy needs no decoding.
 """
@@ -6,16 +6,24 @@ Everything here is worked out from what the record stores, so a new policy needs
 import collections
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from deepsift.transforms.results.record import Abstention, Branch, Record, Segment, Signal, Span, Status, Verdict
+from deepsift.transforms.results.record import (
+    Abstention,
+    BranchScore,
+    Record,
+    Segment,
+    Signal,
+    Span,
+    Status,
+    Verdict,
+    with_scores,
+)
 from deepsift.transforms.signals import logit_of, sigmoid
-from deepsift.transforms.verdicts.policy import BranchPolicy, Policy
-
-FLAGGED_FROM = 0.5
+from deepsift.transforms.verdicts.policy import FLAGGED_FROM, BranchPolicy, Policy
 
 _RUN_LENGTHS = (2, 8)  # in spans of about four seconds; a whole track is a run too
 _TYPICAL_THRESHOLD = 2.5
@@ -25,58 +33,63 @@ _NO_WEIGHED_SIGNAL = "no_weighed_signal"
 
 @dataclass(frozen=True)
 class Run:
-    """Consecutive spans of one track, with their evidence after the allowance for chance."""
+    """Consecutive spans of one track, with one cue's evidence after the allowance for chance."""
 
     spans: Sequence[Span]
+    reason: str  # the cue's name
     evidence: float
+    score: float
 
 
 def apply_policy(record: Record, policy: Policy) -> Record:
     record = replace(record, policy_version=policy.version)
     if record.status == Status.FAILED:
         return record
-    scores: dict[str, float] = {}
-    track_scores: dict[int | None, float] = {}
+    runs_of: dict[str, list[Run]] = {}
     signals: list[Signal] = []
     segments = [segment for segment in record.segments if segment.signal]
     abstentions = [abstention for abstention in record.abstentions if abstention.reason != _NO_WEIGHED_SIGNAL]
-    for branch in Branch:
-        if not (spans := [span for span in record.spans if span.branch == branch]):
-            continue
-        rules = policy.branches[branch]
-        runs = sorted(weigh_runs(spans, rules), key=lambda run: run.evidence)
+    for branch in dict.fromkeys(span.branch for span in record.spans):
+        spans = [span for span in record.spans if span.branch == branch]
+        runs = branch_runs(record, branch, policy)
         signals += (_mean_signals(spans) | _mean_signals(runs[-1].spans if runs else [])).values()
-        if not runs:
+        if runs and (rules := policy.branches[branch].for_media(record.media_type)):
+            runs_of[branch] = runs
+            segments += _suspect_segments(runs, rules)
+        else:
             abstentions.append(Abstention(branch, _NO_WEIGHED_SIGNAL))
-            continue
-        scores[branch] = rules.score(runs[-1].evidence)
-        segments += _suspect_segments(spans, runs, rules)
-        if branch == Branch.FACE:
-            track_scores = {run.spans[0].track: rules.score(run.evidence) for run in runs}
-    score = max(scores.values(), default=None)
+    scores = [BranchScore(branch, runs[-1].score, _judged_seconds(runs)) for branch, runs in runs_of.items()]
+    by_track = {branch: {run.spans[0].track: run.score for run in runs} for branch, runs in runs_of.items()}
+    flagging = [run for runs in runs_of.values() for run in runs if run.score >= FLAGGED_FROM]
+    record = with_scores(record, scores, by_track)
     return replace(
         record,
-        verdict=_verdict(score),
-        score=score,
-        face_score=scores.get(Branch.FACE),
-        speech_score=scores.get(Branch.SPEECH),
-        lip_score=scores.get(Branch.LIP),
+        verdict=_verdict(record.score),
+        reasons=list(dict.fromkeys(run.reason for run in sorted(flagging, key=lambda run: -run.score))),
         abstentions=abstentions,
         signals=signals,
-        faces=[replace(face, score=track_scores.get(track)) for track, face in enumerate(record.faces)],
         segments=sorted(segments, key=lambda segment: (segment.start_seconds, segment.branch, segment.score)),
     )
 
 
+def branch_runs(record: Record, branch: str, policy: Policy) -> list[Run]:
+    """Weakest first. The last decides, so nothing genuine dilutes a forgery."""
+    rules = policy.branches[branch].for_media(record.media_type) if branch in policy.branches else None
+    runs = weigh_runs([span for span in record.spans if span.branch == branch], rules) if rules else ()
+    return sorted(runs, key=lambda run: (run.score, run.evidence))
+
+
 def weigh_runs(spans: Sequence[Span], rules: BranchPolicy) -> Iterator[Run]:
-    """Every run of one branch's spans. The strongest decides, so nothing genuine dilutes a forgery."""
-    tracks = [[span for span in track if rules.evidence(span) is not None] for track in _by_track(spans)]
-    total = sum(len(track) for track in tracks)
-    for track in filter(None, tracks):
-        evidence = np.array([rules.evidence(span) for span in track])
-        for length in sorted({min(length, len(track)) for length in (*_RUN_LENGTHS, len(track))}):
-            means = np.convolve(evidence, np.ones(length) / length, "valid") - allowance(total / length)
-            yield from (Run(track[start : start + length], float(mean)) for start, mean in enumerate(means))
+    """Every run of one branch's spans, for each cue on its own: one that is content excuses no other."""
+    for reason, cue in rules.cues.items():
+        evidence = {id(span): rules.evidence(span, cue) for span in spans}
+        weighed = [span for span in spans if evidence[id(span)] is not None]
+        for track in _by_track(weighed):
+            values = np.array([evidence[id(span)] for span in track])
+            for length in sorted({min(length, len(track)) for length in (*_RUN_LENGTHS, len(track))}):
+                means = np.convolve(values, np.ones(length) / length, "valid") - allowance(len(weighed) / length)
+                for start, mean in enumerate(means.tolist()):
+                    yield Run(track[start : start + length], reason, mean, rules.score(mean, cue))
 
 
 def allowance(chances: float) -> float:
@@ -94,27 +107,48 @@ def _verdict(score: float | None) -> Verdict:
     return Verdict.FLAGGED if score >= FLAGGED_FROM else Verdict.NOT_FLAGGED
 
 
-def _by_track(spans: Sequence[Span]) -> list[list[Span]]:
+def _by_track(spans: Iterable[Span]) -> list[list[Span]]:
     tracks = collections.defaultdict(list)
     for span in spans:
-        tracks[span.track].append(span)
+        tracks[span.stream, span.track].append(span)
     return list(tracks.values())
 
 
-def _suspect_segments(spans: Sequence[Span], weakest_first: Sequence[Run], rules: BranchPolicy) -> Iterator[Segment]:
+def _spans_of(runs: Iterable[Run]) -> list[Span]:
+    spans = {id(span): span for run in runs for span in run.spans}
+    return sorted(spans.values(), key=lambda span: span.start_seconds)
+
+
+def _judged_seconds(runs: Sequence[Run]) -> float:
+    """Of the upload: seconds in which several faces or cues were judged count once."""
+    total = reached = 0.0
+    for span in _spans_of(runs):
+        total += min(span.seconds, max(0.0, span.end_seconds - max(reached, span.start_seconds)))
+        reached = max(reached, span.end_seconds)
+    return total
+
+
+def _suspect_segments(weakest_first: Sequence[Run], rules: BranchPolicy) -> Iterator[Segment]:
     """The stretches of flagged runs that are suspect in themselves."""
-    evidence = {
-        id(span): run.evidence
-        for run in weakest_first
-        if rules.score(run.evidence) >= FLAGGED_FROM
-        for span in run.spans
-        if (own := rules.evidence(span)) is not None and rules.score(own + _ROUNDING) >= FLAGGED_FROM
-    }
-    for track in _by_track(spans):
-        for is_suspect, group in itertools.groupby(track, key=lambda span: id(span) in evidence):
-            if is_suspect and (stretch := list(group)):
-                score = rules.score(max(evidence[id(span)] for span in stretch))
-                yield Segment(stretch[0].branch, stretch[0].start_seconds, stretch[-1].end_seconds, score)
+    segments = []
+    for reason, cue in rules.cues.items():
+        runs = [run for run in weakest_first if run.reason == reason]
+        scores = {
+            id(span): run.score
+            for run in runs
+            if run.score >= FLAGGED_FROM
+            for span in run.spans
+            if rules.score((rules.evidence(span, cue) or 0.0) + _ROUNDING, cue) >= FLAGGED_FROM
+        }
+        for track in _by_track(_spans_of(runs)):
+            for is_suspect, group in itertools.groupby(track, key=lambda span: id(span) in scores):
+                if is_suspect and (stretch := list(group)):
+                    score = max(scores[id(span)] for span in stretch)
+                    segments.append(
+                        Segment(stretch[0].branch, stretch[0].start_seconds, stretch[-1].end_seconds, score)
+                    )
+    # Cues that mark the same stretch give it once, with the highest score.
+    yield from {(s.start_seconds, s.end_seconds): s for s in sorted(segments, key=lambda s: s.score)}.values()
 
 
 def _mean_signals(spans: Sequence[Span]) -> dict[str, Signal]:

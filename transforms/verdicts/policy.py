@@ -2,33 +2,39 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 from deepsift.serving.bundle import short_digest
 from deepsift.serving.errors import ModelError
-from deepsift.transforms.results.record import Branch, Span
+from deepsift.transforms.results.record import MediaType, Span
 from deepsift.transforms.signals import logit_of, sigmoid
 
-_FULLY_TRUSTED_SECONDS = 3.0
+FLAGGED_FROM = 0.5
 
 
 @dataclass(frozen=True)
 class Cue:
-    """One way to be suspect: a weighted mean of logits, in standard deviations of genuine uploads."""
+    """One way to be suspect: a weighted mean of logits, in standard deviations of genuine uploads.
+
+    Its name in the policy is the reason that a record gives for a flag.
+    """
 
     weights: Mapping[str, float]
     centre: float = 0.0
     spread: float = 1.0
-    discount: float = 0.0  # for a rarer kind of forgery, which must show more clearly to decide
+    discount: float = 0.0  # for a cue that must show more clearly than the branch's others
+    flags: bool = True  # if not, it raises the score but never to the threshold
+    typical: Mapping[str, float] = field(default_factory=dict)  # each signal's median logit on genuine uploads
 
     def strength(self, span: Span) -> float | None:
-        present = [(self.weights[s.name], logit_of(s.score)) for s in span.signals if self.weights.get(s.name)]
-        if not present:
+        logits = {signal.name: logit_of(signal.score) for signal in span.signals if self.weights.get(signal.name)}
+        if not logits:
             return None
-        # An absent signal says nothing either way. Leaving out its weight would give the others more sway.
-        mean = sum(weight * logit for weight, logit in present) / sum(self.weights.values())
+        # An absent signal counts as that of a typical genuine upload, so it moves the cue neither way.
+        values = {name: logits.get(name, self.typical.get(name, self.centre)) for name in self.weights}
+        mean = sum(weight * values[name] for name, weight in self.weights.items()) / sum(self.weights.values())
         return (mean - self.centre) / self.spread - self.discount
 
 
@@ -37,28 +43,35 @@ class BranchPolicy:
     cues: Mapping[str, Cue]
     threshold: float
     slope: float
+    share: float = 1.0  # of the false-alarm rate, against the other branches' shares; 0 is never calibrated
+    full_seconds: float = 3.0  # a span with less to judge counts for less
+    image: "BranchPolicy | None" = None  # for stills, which are not judged without it
 
-    def evidence(self, span: Span) -> float | None:
-        """The strongest cue: a mouth in time with its speech does not excuse one that looks painted."""
-        strengths = (cue.strength(span) for cue in self.cues.values())
-        strongest = max((strength for strength in strengths if strength is not None), default=None)
+    def evidence(self, span: Span, cue: Cue) -> float | None:
+        strength = cue.strength(span)
+        if strength is None or span.seconds >= self.full_seconds:
+            return strength
         # The signals of a short span are noisier, by about the root of its shortness.
-        trust = math.sqrt(min(1.0, (span.end_seconds - span.start_seconds) / _FULLY_TRUSTED_SECONDS))
-        return None if strongest is None else trust * strongest
+        return strength * math.sqrt(max(0.0, span.seconds) / self.full_seconds)
 
-    def score(self, evidence: float) -> float:
+    def score(self, evidence: float, cue: Cue) -> float:
         """From 0 to 1, with the threshold at 0.5 in every branch."""
-        return sigmoid(self.slope * (evidence - self.threshold))
+        return sigmoid(self.slope * (evidence - self.threshold)) * (1 if cue.flags else FLAGGED_FROM)
+
+    def for_media(self, media_type: str | None) -> "BranchPolicy | None":
+        return self.image if media_type == MediaType.IMAGE else self
 
 
 @dataclass(frozen=True)
 class Policy:
+    """Its branches are the detectors that a bundle runs."""
+
     branches: Mapping[str, BranchPolicy]
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Policy":
         try:
-            return cls({Branch(name).value: _branch_policy(**branch) for name, branch in stored.items()})
+            return cls({name: _branch_policy(**branch) for name, branch in stored.items()})
         except (TypeError, ValueError, AttributeError) as error:
             raise ModelError(f"the bundle's policy is damaged: {error}") from error
 
@@ -70,8 +83,12 @@ class Policy:
         return short_digest(self.to_json())
 
 
-def _branch_policy(cues: Mapping[str, Any], threshold: float, slope: float) -> BranchPolicy:
-    policy = BranchPolicy({name: Cue(**cue) for name, cue in cues.items()}, float(threshold), float(slope))
+def _branch_policy(cues: Mapping[str, Any], image: Mapping[str, Any] | None = None, **numbers: float) -> BranchPolicy:
+    policy = BranchPolicy(
+        {name: Cue(**cue) for name, cue in cues.items()},
+        image=_branch_policy(**image) if image else None,
+        **{name: float(value) for name, value in numbers.items()},
+    )
     if policy.slope <= 0 or any(cue.spread <= 0 or min(cue.weights.values()) < 0 for cue in policy.cues.values()):
         raise ValueError("slopes and spreads must be positive, and weights must not be negative")
     return policy

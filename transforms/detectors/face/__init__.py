@@ -1,1 +1,1 @@
-"""x"""
+"""Swapped, reenacted and redrawn faces."""

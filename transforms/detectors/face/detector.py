@@ -1,28 +1,30 @@
-"""The face branch: crops of each track through the face weighting and the GRU, and a few through the transformer."""
+"""The face detector: each track's crops, scored a few seconds at a time."""
 
 import collections
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.media.lazy_image import Picture
+from deepsift.transforms.detectors.face.scoring import SPAN_CROPS, score_crops
+from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
 from deepsift.transforms.perception.faces.crops import face_crop
+from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.faces.tracks import Track
-from deepsift.transforms.results.record import Branch, Signal, Span
-from deepsift.transforms.signals import signals_from
+from deepsift.transforms.perception.scenes import Scene
+from deepsift.transforms.perception.summary import Perceived
+from deepsift.transforms.results.record import Record, Signal, Span
 
-SECONDS_PER_CROP = 1 / 3
-SPAN_CROPS = 12
-NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augmentation
+if TYPE_CHECKING:
+    from deepsift.transforms.detectors.evidence import Case, Figure
 
-_MIN_CROPS = 2  # a face seen only once is most often no face
+_NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augmentation
 _SHORTEST_TAIL_CROPS = 6  # a shorter rest joins the span before it
-_BATCH = 4
-_TRANSFORMER_CROPS = 2  # each costs five times as much as in the encoder
+_LONGEST_SIGHTING_SECONDS = 0.5  # the time that a face was out of view is no evidence
 _FLIP_SEED = 11
+_SMALL_FACE_PIXELS = 100
 
 
 class _Sighting(NamedTuple):
@@ -31,69 +33,89 @@ class _Sighting(NamedTuple):
     crops: list[Image]  # one for each of the shifted sequences
 
 
-class FaceBranch:
-    """Takes sightings as they come, and holds at most a span and a half of crops for each track."""
+class _Scored(NamedTuple):
+    track: Track
+    start_seconds: float
+    end_seconds: float
+    signals: list[Signal]
+    sightings: int
 
-    def __init__(self, models: Backend, *, augment: bool = False) -> None:
-        self._models, self.augment = models, augment
-        self._flips = np.random.default_rng(_FLIP_SEED).random(2 * NEIGHBOURS + 1) < 0.5 if augment else [False]
+
+class FaceDetector(Detector):
+    """Holds at most a span and a half of crops for each track."""
+
+    branch = "face"
+    explanation = Explanation(
+        "a face shows traces of having been swapped or redrawn",
+        "Beauty filters, heavy make-up and hard compression leave similar traces.",
+    )
+    reasons: ClassVar = {"face_manipulated": explanation}
+    signals: ClassVar = {
+        "face_weighting": "Traces of blending in the face, weighted by frame",
+        "face_gru": "The same traces, followed through time",
+        "face_transformer": "Part of the face at odds with the rest",
+    }
+
+    def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
+        super().__init__(models, settings)
+        self._augment = settings.get("augment", False)
+        self._flips = np.random.default_rng(_FLIP_SEED).random(2 * _NEIGHBOURS + 1) < 0.5 if self._augment else [False]
         self._waiting: dict[Track, list[_Sighting]] = collections.defaultdict(list)
-        self._incomplete: list[_Sighting] = []
-        self._scored: list[tuple[Track, float, float, list[Signal]]] = []
+        self._latest: list[_Sighting] = []
+        self._scored: list[_Scored] = []
 
-    def see(self, faces: Mapping[Track, Array], seconds: float, pictures: Sequence[Picture]) -> None:
-        """`pictures` ends with the sampled frame. Under augmentation, the frames before it come first."""
-        self._incomplete = []
+    def on_frame(self, scene: Scene) -> None:
+        for sighting in self._latest:
+            if len(sighting.crops) < len(self._flips):
+                sighting.crops.append(face_crop(scene.picture, sighting.landmarks))
+        if not scene.is_sampled:
+            return
+        faces, self._latest = scene.faces, []
+        self._score_ended_tracks()
+        earlier = [scene.earlier(back) for back in range(_NEIGHBOURS, 0, -1)] if self._augment and faces else []
         for track, landmarks in faces.items():
             waiting = self._waiting[track]
-            waiting.append(_Sighting(seconds, landmarks, [face_crop(picture, landmarks) for picture in pictures]))
-            self._incomplete.append(waiting[-1])
+            crops = [*(face_crop(picture, landmarks) for picture in earlier), face_crop(scene.picture, landmarks)]
+            waiting.append(_Sighting(scene.seconds, landmarks, crops))
+            self._latest.append(waiting[-1])
             if len(waiting) == SPAN_CROPS + _SHORTEST_TAIL_CROPS:
                 self._score(track, waiting[:SPAN_CROPS], waiting[SPAN_CROPS].seconds)
                 del waiting[:SPAN_CROPS]
 
-    @property
-    def wants_next_frame(self) -> bool:
-        return any(len(sighting.crops) < len(self._flips) for sighting in self._incomplete)
+    def finish(self, perceived: Perceived) -> Findings:
+        self._score_ended_tracks()
+        spans = []
+        for track, start, end, signals, sightings in self._scored:
+            end = min(end, perceived.video_seconds)
+            seen = min(end - start, sightings * _LONGEST_SIGHTING_SECONDS)
+            spans.append(Span(self.branch, perceived.track_numbers[track], start, end, signals, seen, track.stream))
+        return Findings(spans, self.abstain(perceived.why_no_face))
 
-    def see_next_frame(self, picture: Picture) -> None:
-        for sighting in self._incomplete:
-            sighting.crops.append(face_crop(picture, sighting.landmarks))
+    @classmethod
+    def caveats(cls, record: Record) -> list[str]:
+        worst = max(record.faces, key=lambda face: face.score or 0, default=None)
+        is_small = worst is not None and worst.box.height < _SMALL_FACE_PIXELS
+        return ["The face is small, which makes its score less reliable."] if is_small else []
 
-    def end(self, track: Track) -> None:
-        if len(waiting := self._waiting.pop(track)) >= _MIN_CROPS:
-            self._score(track, waiting, waiting[-1].seconds + SECONDS_PER_CROP)
+    @classmethod
+    def figures(cls, case: "Case") -> list["Figure"]:
+        from deepsift.transforms.detectors.face.evidence import figures
 
-    @property
-    def scored_tracks(self) -> list[Track]:
-        return sorted(dict.fromkeys(track for track, *_ in self._scored), key=lambda track: track.start_seconds)
+        return figures(case)
 
-    def spans(self, numbers: Mapping[Track, int], video_seconds: float) -> list[Span]:
-        return [
-            Span(Branch.FACE, numbers[track], start, min(end, video_seconds), signals)
-            for track, start, end, signals in self._scored
-        ]
+    def _score_ended_tracks(self) -> None:
+        for track in [track for track in self._waiting if track.has_ended]:
+            waiting = self._waiting.pop(track)
+            if track.is_confirmed:
+                self._score(track, waiting, waiting[-1].seconds + SECONDS_PER_SAMPLE)
 
     def _score(self, track: Track, sightings: list[_Sighting], end_seconds: float) -> None:
         by_sequence = []
         for shift, flip in enumerate(self._flips):
             crops = np.stack([sighting.crops[min(shift, len(sighting.crops) - 1)] for sighting in sightings])
             crops = crops[:, :, ::-1].copy() if flip else crops
-            by_sequence.append(score_crops(crops, self._models))
+            by_sequence.append(score_crops(crops, self.models))
         signals = [
             Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)
         ]
-        self._scored.append((track, sightings[0].seconds, end_seconds, signals))
-
-
-def score_crops(crops: Array, models: Backend) -> list[Signal]:
-    """The signals for successive crops of one face."""
-    batches = (crops[start : start + _BATCH] for start in range(0, len(crops), _BATCH))
-    features = np.concatenate([models.run("face_encoder", crops=batch)["features"] for batch in batches])
-    logits = models.run("face_track", features=features[None])
-    few = [part[len(part) // 2] for part in np.array_split(crops, min(_TRANSFORMER_CROPS, len(crops)))]
-    return signals_from(
-        face_weighting=logits["weighted"].item(),
-        face_gru=logits["recurrent"].item(),
-        face_transformer=models.run("face_transformer", crops=np.stack(few))["logit"].mean().item(),
-    )
+        self._scored.append(_Scored(track, sightings[0].seconds, end_seconds, signals, len(sightings)))

@@ -13,7 +13,7 @@ from deepsift.transforms.detectors.lip.affect import affect_logits
 from deepsift.transforms.detectors.lip.closure import Closure, closures
 from deepsift.transforms.detectors.lip.flicker import GreyFace, flicker_logit
 from deepsift.transforms.detectors.lip.look import look_logits, onset_crops
-from deepsift.transforms.detectors.lip.motion import Motion
+from deepsift.transforms.detectors.lip.motion import STEP_SECONDS, Motion
 from deepsift.transforms.detectors.lip.mouth import measure_face, mouth_crop
 from deepsift.transforms.detectors.lip.synchrony import Match, best_match, is_talking, sync_logit
 from deepsift.transforms.detectors.lip.voice import Utterance
@@ -52,6 +52,7 @@ class Footage:
 class Judgement:
     signals: list[Signal]
     misses: list[Closure]
+    judged_seconds: float  # of speech with the mouth in view
     abstentions: dict[str, str] = field(default_factory=dict)  # reasons by signal
 
 
@@ -87,4 +88,6 @@ def judge(utterance: Utterance, face: Footage, match: Match, models: Backend, se
         logits["lip_closure"] = float(np.mean([closure.logit for closure in found]))
     else:
         abstentions["lip_closure"] = "no_closed_phoneme" if utterance.is_english else "not_english"
-    return Judgement(signals_from(**logits), [closure for closure in found if closure.logit > 0], abstentions)
+    misses = [closure for closure in found if closure.logit > 0]
+    seen, _ = face.motion.steps_at(utterance.seconds + offset)
+    return Judgement(signals_from(**logits), misses, STEP_SECONDS * int(seen.sum()), abstentions)

@@ -1,4 +1,4 @@
-"""What the lip branch keeps of a speech window until the video reaches it: a few kilobytes a second."""
+"""What a window of speech says about the lips that spoke it."""
 
 import functools
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from deepsift.serving.backend import Backend, Tensors
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.lip.motion import STEP_SECONDS, syllable_band
 from deepsift.transforms.media.values import SAMPLE_RATE
-from deepsift.transforms.perception.speech.phonemes import Phone, find_phones
+from deepsift.transforms.perception.speech.listener import Speech
+from deepsift.transforms.perception.speech.phonemes import Phone
 from deepsift.transforms.perception.speech.windows import SpeechWindow
 
 MFCCS = 13
@@ -27,14 +28,14 @@ class Utterance:
     is_english: bool
 
 
-def utterance_of(window: SpeechWindow, encoded: Tensors, models: Backend) -> Utterance:
-    seconds, frames, mfcc = voice_features(window, encoded)
+def utterance_of(speech: Speech, models: Backend) -> Utterance:
+    seconds, frames, mfcc = voice_features(speech.window, speech.encoded)
     expected = models.run("lip_predictor", frames=frames[None], mfcc=mfcc[None])["measures"][0]
     embeddings = {
         name: values[0].astype(np.float16) for name, values in models.run("voice_embedder", mfcc=mfcc[None]).items()
     }
     return Utterance(
-        seconds, syllable_band(expected), embeddings, find_phones(window), encoded["english"].item() >= _ENGLISH_FROM
+        seconds, syllable_band(expected), embeddings, speech.phones, speech.encoded["english"].item() >= _ENGLISH_FROM
     )
 
 
@@ -44,7 +45,11 @@ def voice_features(window: SpeechWindow, encoded: Tensors) -> tuple[Array, Array
 
     frames = encoded["frames"][0]
     mfcc = _mfcc()(torch.from_numpy(window.samples)).numpy().T[: len(frames)]
-    return window.upload_seconds(np.arange(len(frames)) * STEP_SECONDS), frames, (mfcc - mfcc.mean(axis=0)) / 10
+    return step_seconds(window, encoded), frames, (mfcc - mfcc.mean(axis=0)) / 10
+
+
+def step_seconds(window: SpeechWindow, encoded: Tensors) -> Array:
+    return window.upload_seconds(np.arange(encoded["frames"].shape[1]) * STEP_SECONDS)
 
 
 @functools.cache

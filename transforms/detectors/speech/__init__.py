@@ -1,1 +1,1 @@
-"""x"""
+"""Synthetic speech."""

@@ -1,40 +1,65 @@
-"""The speech branch: each window through the two CNNs and the encoder's probes."""
+"""The speech detector: each window through the two CNNs and the encoder's probes."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from deepsift.serving.backend import Backend, Tensors
+from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
 from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
-from deepsift.transforms.perception.speech.windows import MIN_SECONDS, SpeechWindow
-from deepsift.transforms.results.record import Branch, Signal, Span
+from deepsift.transforms.perception.speech.listener import Speech
+from deepsift.transforms.perception.speech.windows import SpeechWindow
+from deepsift.transforms.perception.summary import Perceived
+from deepsift.transforms.results.record import Signal, Span
 from deepsift.transforms.signals import signals_from
 
-_BLIP_SECONDS = 0.3
-# Snatches of an instrument can pass the voice detector, so the encoder must hear speech too.
-_SPEECH_FROM, _SNATCH_FROM, _SNATCH_SECONDS = 0.05, 0.5, 1.0
+if TYPE_CHECKING:
+    from deepsift.transforms.detectors.evidence import Case, Figure
+
+_OTHER_CAUSES = "Noise suppression, voice effects and very low bit rates leave similar traces."
 
 
-class SpeechBranch:
-    def __init__(self, models: Backend) -> None:
-        self._models = models
-        self.spans: list[Span] = []
-        self.reason: str | None = "no_speech"  # why there is no span
+class SpeechDetector(Detector):
+    branch = "speech"
+    explanation = Explanation("the voice shows traces of synthesis", _OTHER_CAUSES)
+    reasons: ClassVar = {
+        "neural_speech": Explanation("the voice shows traces of neural speech synthesis", _OTHER_CAUSES),
+        "classical_vocoder": Explanation("the voice shows traces of an older kind of synthesis", _OTHER_CAUSES),
+    }
+    signals: ClassVar = {
+        "speech_neural": "Traces of neural speech synthesis",
+        "speech_vocoder": "Traces of a classical vocoder",
+        "speech_texture_neural": "Fine texture of the voice, as neural synthesis leaves it",
+        "speech_texture_vocoder": "Fine texture of the voice, as a classical vocoder leaves it",
+        "speech_cnn": "Coarse shape of the spectrogram",
+    }
 
-    def hear(self, window: SpeechWindow) -> Tensors | None:
-        """Score a window, and give the encoder's outputs for the lip branch. None if it cannot be judged."""
-        if window.spoken_seconds < _BLIP_SECONDS:
-            return None
-        encoded = encode(window, self._models)
-        if encoded["speech"].item() < (_SPEECH_FROM if window.spoken_seconds >= _SNATCH_SECONDS else _SNATCH_FROM):
-            return None
-        if window.spoken_seconds < MIN_SECONDS:
-            self.reason = None if self.spans else "too_short"
-            return None
-        signals = score_window(window, encoded, self._models)
-        self.spans.append(Span(Branch.SPEECH, None, window.start_seconds, window.end_seconds, signals))
-        self.reason = None
-        return encoded
+    def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
+        super().__init__(models, settings)
+        self._spans: list[Span] = []
 
+    def on_speech(self, speech: Speech) -> None:
+        window = speech.window
+        signals = score_window(window, speech.encoded, self.models)
+        self._spans.append(
+            Span(
+                self.branch,
+                None,
+                window.start_seconds,
+                window.end_seconds,
+                signals,
+                window.spoken_seconds,
+                speech.stream,
+            )
+        )
 
-def encode(window: SpeechWindow, models: Backend) -> Tensors:
-    return models.run("speech_encoder", samples=window.samples[None])
+    def finish(self, perceived: Perceived) -> Findings:
+        return Findings(self._spans, self.abstain(perceived.why_no_speech))
+
+    @classmethod
+    def figures(cls, case: "Case") -> list["Figure"]:
+        from deepsift.transforms.detectors.speech.evidence import figures
+
+        return figures(case)
 
 
 def score_window(window: SpeechWindow, encoded: Tensors, models: Backend) -> list[Signal]:

@@ -2,9 +2,10 @@
 
 import math
 
+SECONDS_PER_SAMPLE = 1 / 3
+
 _EVERY_NTH = 10
 _USUAL_RATES = (20, 40)
-_PER_SECOND = 3
 _LONGEST_GAP_SECONDS = 0.5  # what every tenth frame gives at 20 fps; the claimed rate may be wrong
 
 
@@ -29,4 +30,4 @@ class FrameSampler:
 
 
 def _slot(seconds: float) -> int:
-    return math.floor(seconds * _PER_SECOND + 0.005)  # containers round times to the millisecond
+    return math.floor(seconds / SECONDS_PER_SAMPLE + 0.005)  # containers round times to the millisecond

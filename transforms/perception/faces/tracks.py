@@ -18,6 +18,10 @@ class Track:
     start_seconds: float
     end_seconds: float
     boxes: list[Array] = field(default_factory=list)
+    stream: int = 0
+    frame_size: tuple[int, int] | None = None  # width and height where it was first seen
+    is_confirmed: bool = False  # seen often enough to be a face
+    has_ended: bool = False
 
 
 class Tracker:

@@ -1,0 +1,109 @@
+"""What a detector is: a few optional hooks that turn what is perceived into signals."""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from deepsift.serving.backend import Backend
+from deepsift.serving.errors import ModelError
+from deepsift.transforms import detectors
+from deepsift.transforms.media.values import Sound
+from deepsift.transforms.perception.file import UploadFile
+from deepsift.transforms.perception.scenes import Scene
+from deepsift.transforms.perception.speech.listener import Speech
+from deepsift.transforms.perception.summary import Perceived
+from deepsift.transforms.results.record import Abstention, Fact, Record, Segment, Span
+
+if TYPE_CHECKING:
+    from deepsift.transforms.detectors.evidence import Case, Figure
+
+_classes: dict[str, type["Detector"]] = {}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """For a moderator. `finding` completes "Flagged because", and `other_causes` is a full sentence."""
+
+    finding: str
+    other_causes: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    spans: Sequence[Span] = ()
+    abstentions: Sequence[Abstention] = ()
+    facts: Sequence[Fact] = ()
+    events: Sequence[Segment] = ()  # moments that one signal marks, whatever the verdict
+
+
+class Detector:
+    """One instance judges one upload. It knows no threshold and no other detector.
+
+    The hooks are called in the order below: all sound comes before the first frame. Sound or pictures
+    are decoded only if a running detector overrides a hook that needs them.
+    """
+
+    branch: ClassVar[str]
+    explanation: ClassVar[Explanation]  # of a flag whose reason is not known
+    reasons: ClassVar[Mapping[str, Explanation]] = {}  # by the name of the policy's cue
+    signals: ClassVar[Mapping[str, str]] = {}  # what each measures
+    facts: ClassVar[Mapping[str, str]] = {}  # what each states
+
+    def __init_subclass__(cls) -> None:
+        _classes[cls.branch] = cls
+
+    def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
+        self.models, self.settings = models, settings
+
+    def on_file(self, file: UploadFile) -> None:
+        """The upload's header and bytes."""
+
+    def on_sound(self, sound: Sound, stream: int) -> None:
+        """A few seconds of unbroken sound, pauses and all."""
+
+    def on_speech(self, speech: Speech) -> None:
+        """About four seconds of speech, without its pauses."""
+
+    def on_frame(self, scene: Scene) -> None:
+        """Every frame of every picture track. A still has one."""
+
+    def finish(self, perceived: Perceived) -> Findings:
+        raise NotImplementedError
+
+    @classmethod
+    def overrides(cls, *hooks: str) -> bool:
+        return any(getattr(cls, hook) is not getattr(Detector, hook) for hook in hooks)
+
+    @classmethod
+    def abstain(cls, reason: str | None) -> list[Abstention]:
+        return [Abstention(cls.branch, reason)] if reason else []
+
+    @classmethod
+    def describe_signal(cls, name: str) -> str:
+        return cls.signals.get(name, "")
+
+    @classmethod
+    def caveats(cls, record: Record) -> list[str]:  # noqa: ARG003
+        """Sentences on what makes this detector's flag on this upload less sure."""
+        return []
+
+    @classmethod
+    def figures(cls, case: "Case") -> list["Figure"]:  # noqa: ARG003
+        """Pictures of the evidence, made from the original upload."""
+        return []
+
+
+def known_detectors() -> dict[str, type[Detector]]:
+    """Each folder's detector, and any other subclass that has been imported, by branch."""
+    for folder in pkgutil.iter_modules(detectors.__path__):
+        if folder.ispkg and folder.name not in _classes:
+            importlib.import_module(f"{detectors.__name__}.{folder.name}.detector")
+    return dict(sorted(_classes.items()))
+
+
+def detector_named(branch: str) -> type[Detector]:
+    if branch not in (known := known_detectors()):
+        raise ModelError(f"this release has no {branch} detector; upgrade deepsift")
+    return known[branch]

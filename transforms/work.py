@@ -1,0 +1,93 @@
+"""What a scan is asked to do, and which stored rows have done it already."""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from deepsift.serving.bundle import STARTER, Bundle, short_digest
+from deepsift.serving.triton.address import TritonServer
+from deepsift.transforms.limits import Limits
+from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.verdicts.policy import Policy
+
+# Raise this with any change to decoding, sampling or cropping that moves a signal.
+_PREPROCESSING_VERSION = 2
+
+
+class UnknownDetectorError(ValueError):
+    """A detector was asked for that the bundle does not have."""
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    models: str = STARTER
+    triton: TritonServer | None = None
+    augment: bool = False  # score each face track five times, shifted and flipped
+    limits: Limits = field(default_factory=Limits)
+    concurrent_scans: int = 2  # in one process, however many threads ask
+    detectors: tuple[str, ...] | None = None  # all of the bundle's, by default
+
+
+@dataclass(frozen=True)
+class Work:
+    """Settings and the bundle that they name, boiled down to what every step of a job must agree on."""
+
+    model_version: str
+    policy: Policy
+    detectors: tuple[str, ...]
+    max_seconds: float
+
+    @classmethod
+    def of(cls, settings: ScanSettings, bundle: Bundle) -> "Work":
+        policy = Policy.from_json(bundle.policy)
+        chosen = tuple(policy.branches) if settings.detectors is None else settings.detectors
+        if (unknown := [name for name in chosen if name not in policy.branches]) or not chosen:
+            raise UnknownDetectorError(
+                f"the bundle {settings.models} has no detector {''.join(unknown[:1])!r}; "
+                f"choose among {', '.join(policy.branches)}"
+            )
+        return cls(
+            model_version(augmented(bundle) if settings.augment else bundle),
+            policy,
+            tuple(name for name in policy.branches if name in chosen),
+            settings.limits.duration_seconds,
+        )
+
+    def scope(self, *, was_cut: bool) -> str | None:
+        """What a row leaves out, as its `scope` column says it. None if it covers everything."""
+        parts = [f"detectors={','.join(sorted(self.detectors))}"] * (len(self.detectors) < len(self.policy.branches))
+        return " ".join(parts + [f"max_seconds={self.max_seconds:g}"] * was_cut) or None
+
+    def scan_id(self, upload: Upload, scope: str | None) -> str:
+        return upload.scan_id(f"{self.model_version} {scope}" if scope else self.model_version)
+
+    def is_settled(self, upload: Upload, stored_ids: Container[str]) -> bool:
+        return any(scan_id in stored_ids for scan_id in self.settling_ids(upload))
+
+    def settling_ids(self, upload: Upload) -> Iterator[str]:
+        """The ids of the rows that cover this work: those of the same scan with every detector, and its own."""
+        return (self.scan_id(upload, scope) for scope in self._covering_scopes)
+
+    @cached_property
+    def _covering_scopes(self) -> list[str | None]:
+        works = (replace(self, detectors=tuple(self.policy.branches)), self)
+        return list(dict.fromkeys(work.scope(was_cut=was_cut) for work in works for was_cut in (False, True)))
+
+
+def model_version(bundle: Bundle, preprocessing: int = _PREPROCESSING_VERSION) -> str:
+    checksums = {name: bundle.checksum(name) for name in bundle.model_names}
+    detectors = [sorted(bundle.policy)] if preprocessing > 1 else []
+    return short_digest([preprocessing, checksums, bundle.settings, *detectors])
+
+
+def model_versions(bundle: Bundle) -> list[str]:
+    """Every version that this bundle's weights can have given a row, in this release or an earlier one."""
+    return [
+        model_version(variant, preprocessing)
+        for preprocessing in range(_PREPROCESSING_VERSION, 0, -1)
+        for variant in (bundle, augmented(bundle))
+    ]
+
+
+def augmented(bundle: Bundle) -> Bundle:
+    return replace(bundle, settings={**bundle.settings, "augment": True})
