@@ -1,7 +1,7 @@
 """The names that deepsift keeps for itself in a results folder. Results are written there, and sources pass them by."""
 
-PARTITION, DEFERRED, REJECTED = "scan_date=", "_deferred", "_rejected"
+PARTITION, DEFERRED, REJECTED, DECISIONS = "scan_date=", "_deferred", "_rejected", "_decisions"
 
 
 def is_our_output(output: str, uri: str) -> bool:
-    return uri.startswith(tuple(f"{output}/{name}" for name in (PARTITION, DEFERRED, REJECTED)))
+    return uri.startswith(tuple(f"{output}/{name}" for name in (PARTITION, DEFERRED, REJECTED, DECISIONS)))

@@ -1,0 +1,97 @@
+"""Moderators' decisions, kept beside the results as a log of Parquet files. The newest row of an upload holds."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from deepsift.transforms.output_names import DECISIONS
+from deepsift.transforms.results.files import ResultsError
+from deepsift.transforms.results.layout import new_file
+from deepsift.transforms.sources import storage
+
+_MOST_FILES = 200  # then they are merged, so that reading stays quick
+
+
+class Choice(StrEnum):
+    FORGED = "forged"
+    GENUINE = "genuine"
+    UNSURE = "unsure"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """It names the upload and not a scan of it, so it outlives compaction, rescoring and other weights."""
+
+    uri: str
+    source_version: str
+    content_sha256: str | None = None
+    decision: str | None  # None withdraws the one before
+    note: str = ""
+    untouched: list[str] = field(default_factory=list)  # the branches in which a forgery is genuine
+    in_sample: bool = False  # whether it was drawn at random, and not for its score
+    decided_at: datetime
+
+
+DECISION_SCHEMA = pa.schema(
+    {
+        "uri": pa.string(),
+        "source_version": pa.string(),
+        "content_sha256": pa.string(),
+        "decision": pa.string(),
+        "note": pa.string(),
+        "untouched": pa.list_(pa.field("element", pa.string())),
+        "in_sample": pa.bool_(),
+        "decided_at": pa.timestamp("us", "UTC"),
+    }
+)
+
+
+def decision_files(output: str) -> list[str]:
+    return [name for name in storage.list_names(f"{output}/{DECISIONS}") if name.endswith(".parquet")]
+
+
+def read_decision_file(uri: str) -> pa.Table:
+    try:
+        return pq.ParquetFile(pa.BufferReader(storage.read_bytes(uri))).read(use_threads=False).cast(DECISION_SCHEMA)
+    except ValueError as error:
+        raise ResultsError(f"{uri} is damaged or holds no decisions ({error}); move it out of the folder") from error
+
+
+def write_decision_file(uri: str, table: pa.Table) -> None:
+    content = io.BytesIO()
+    pq.write_table(table, content, compression="zstd", store_schema=False)
+    storage.write_atomically(uri, content.getvalue())
+
+
+def read_decisions(output: str) -> pa.Table:
+    """The whole log, oldest first."""
+    return pa.concat_tables([DECISION_SCHEMA.empty_table(), *_read_files(output).values()]).sort_by("decided_at")
+
+
+def add_decisions(output: str, decisions: Sequence[Decision]) -> None:
+    """Each call writes a file of its own, so no writer overwrites another."""
+    folder = f"{output}/{DECISIONS}"
+    write_decision_file(new_file(folder), pa.Table.from_pylist([asdict(row) for row in decisions], DECISION_SCHEMA))
+    if len(decision_files(output)) > _MOST_FILES:
+        parts = _read_files(output)
+        write_decision_file(new_file(folder), pa.concat_tables(parts.values()))
+        for uri in parts:
+            storage.delete(uri)
+
+
+def _read_files(output: str) -> dict[str, pa.Table]:
+    """A merge writes before it deletes, so listing again finds the rows of a file that vanished."""
+    seen: set[str] = set()
+    tables = {}
+    while new := [uri for uri in decision_files(output) if uri not in seen]:
+        seen.update(new)
+        for uri in new:
+            with contextlib.suppress(FileNotFoundError):
+                tables[uri] = read_decision_file(uri)
+    return tables
