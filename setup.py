@@ -21,6 +21,7 @@ setup(
     package_data={
         "": ["py.typed"],
         "deepsift.serving": ["assets/*", "starter/*"],
+        "deepsift.transforms.results": ["sql/*"],
         "deepsift.pipelines.report": ["*.html", "*.css", "*.js"],
     },
     entry_points={"console_scripts": ["deepsift = deepsift.pipelines.cli:main"]},
@@ -30,6 +31,7 @@ setup(
         "av~=18.1",
         "c2pa-python~=0.38",
         "cachetools>=5",
+        "duckdb>=2",
         "facenet-pytorch==2.5.3",  # 2.6 pins torch<2.3 and numpy<2
         "filelock>=3.13",
         "filetype~=1.2",
@@ -48,6 +50,7 @@ setup(
         "pocketsphinx~=5.1",
         "psutil>=6",
         "pyarrow>=26",
+        "s3fs>=2026.9",
         "safetensors>=0.4",
         "scikit-learn~=1.9",
         "scipy>=1.14",
@@ -63,7 +66,6 @@ setup(
         "train": TRAIN,
         "dev": [
             *TRAIN,
-            "duckdb",
             "hypothesis",
             "kubernetes-validate",
             "mypy~=2.5",

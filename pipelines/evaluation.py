@@ -10,7 +10,7 @@ from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
 from deepsift.training.metrics import ALL, OVERALL, branches_in, measure, slices, with_interval
 from deepsift.training.plots import plots
-from deepsift.transforms.results.reader import read_results
+from deepsift.transforms.results.reader import read_scans
 from deepsift.transforms.results.record import from_table
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
@@ -36,7 +36,7 @@ def scan_examples(job: Job, examples: Sequence[Example], policy: Policy) -> list
     uploads = [Upload.at(str(example.path)) for example in examples]
     if run_batch(job, uploads):
         raise OSError("some of the labelled files were not scanned")
-    records = {record.scan_id: record for record in from_table(read_results(job.output))}
+    records = {record.scan_id: record for record in from_table(read_scans(job.output))}
     ids = [next(filter(records.__contains__, job.work.settling_ids(upload))) for upload in uploads]
     return [(example, apply_policy(records[scan_id], policy)) for example, scan_id in zip(examples, ids, strict=True)]
 

@@ -43,7 +43,9 @@ resource "google_bigquery_table" "results" {
   deletion_protection = false # the rows live in the bucket
 
   external_data_configuration {
-    autodetect    = true
+    # Detection would take the columns of one file, which may be of an earlier schema.
+    autodetect    = false
+    schema        = file("${path.module}/results_schema.json")
     source_format = "PARQUET"
     source_uris   = ["${local.results}/scan_date=*.parquet"]
     parquet_options {

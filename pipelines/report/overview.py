@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.transforms.results.files import read_file
-from deepsift.transforms.results.reader import is_newest, read_files, read_results
+from deepsift.transforms.results.reader import read_files, read_results
 from deepsift.transforms.results.record import OUTCOMES, Record, from_table
 
 QUEUE_LENGTH = 1000
@@ -51,9 +51,6 @@ class Overview:
 
 def survey(output: str) -> Overview:
     table = read_results(output, _COLUMNS)
-    # A scan with other weights is another row for the same upload, which counts once.
-    table = table.append_column("upload", pc.binary_join_element_wise(table["uri"], table["source_version"], "\0"))
-    table = table.filter(is_newest(table, "upload")).drop_columns("upload")
     is_settled = pc.or_kleene(pc.equal(table["verdict"], "flagged"), pc.equal(table["status"], "ok")).fill_null(False)
     table = table.append_column("outcome", pc.if_else(is_settled, table["verdict"], table["status"]))
     table = table.append_column("day", pc.coalesce(table["uploaded_at"], table["scanned_at"]).cast(pa.date32()))

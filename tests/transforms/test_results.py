@@ -26,7 +26,7 @@ from tests.records import record
 
 
 def newest(output):
-    return {row["scan_id"]: row["scanned_at"] for row in read_results(output).to_pylist()}
+    return {row["scan_id"]: row["scanned_at"] for row in reader.read_scans(str(output)).to_pylist()}
 
 
 def test_the_record_and_the_schema_agree():
@@ -112,6 +112,32 @@ def test_a_reader_follows_files_that_are_compacted_under_it(tmp_path, monkeypatc
 
     monkeypatch.setattr(reader, "read_file", compact_first)
     assert sorted(newest(tmp_path)) == ["a", "b", "c"]
+
+
+def test_reading_ends_though_files_keep_coming(tmp_path):
+    write_records(str(tmp_path), [record("first")])
+    for number, _ in enumerate(reader.read_files(str(tmp_path), ["uri"])):
+        assert number < 10
+        write_records(str(tmp_path), [record(str(number))])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda whole: b"",
+        lambda whole: whole[:-50],
+        lambda whole: whole[:4] + bytes(200) + whole[204:],
+        lambda whole: whole[:-400] + bytes(392) + whole[-8:],
+        lambda whole: whole.replace(b"/uploads/a", b"/uploads/b"),
+    ],
+    ids=["empty", "cut", "page", "footer", "one letter"],
+)
+def test_a_damaged_file_is_named(tmp_path, damage):
+    write_records(str(tmp_path), [record()])
+    (file,) = tmp_path.glob("*/*.parquet")
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises((ResultsError, OSError), match=f"{file.name}.* is damaged"):
+        read_results(tmp_path)
 
 
 def test_files_that_it_cannot_vouch_for_are_left_alone(tmp_path):

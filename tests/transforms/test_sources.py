@@ -83,6 +83,12 @@ def test_a_list_saved_on_windows(folder):
         resolve_input(f"@{folder}/list.txt")
 
 
+def test_a_link_in_a_list_does_not_show_its_signature(folder):
+    (folder / "list.txt").write_text("https://me:SECRET@127.0.0.1/a.mp4?X-Amz-Signature=SECRET")
+    with pytest.raises(InputError, match=r"^https://127.0.0.1/a.mp4: only"):
+        resolve_input(f"@{folder}/list.txt")
+
+
 def test_a_growing_file_waits_and_comes_once():
     arrivals, half, whole = Arrivals(3), Upload("/a", "1"), Upload("/a", "2")
     listings = [(0, half), (2, whole), (4, whole), (5, whole), (9, whole)]

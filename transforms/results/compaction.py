@@ -16,9 +16,10 @@ import numpy as np
 import pyarrow as pa
 
 from deepsift.transforms.arrays import Array
+from deepsift.transforms.results.current import SCAN_KEYS, is_newest
 from deepsift.transforms.results.files import read_file, write_file
 from deepsift.transforms.results.layout import new_file, partitions
-from deepsift.transforms.results.reader import KEY_COLUMNS, is_newest, read_files
+from deepsift.transforms.results.reader import read_files
 from deepsift.transforms.sources import storage
 
 _ROWS_PER_FILE = 100_000
@@ -61,7 +62,7 @@ def compact(output: str) -> Compaction:
 def _survey(output: str) -> list[_Part]:
     """Every file, in the order of their names, with the rows of it that win."""
     uris, lengths, keys = [], [], []
-    files = read_files(output, KEY_COLUMNS)
+    files = read_files(output, SCAN_KEYS)
     while batch := list(itertools.islice(files, 512)):
         uris += [uri for uri, _ in batch]
         lengths += [len(table) for _, table in batch]

@@ -13,6 +13,7 @@ from deepsift.transforms.sources import storage
 _VERSION_KEY = b"deepsift.schema_version"
 _FILTERED = ["scanned_at", "score", "status", "verdict"]
 _ROW_GROUP = 20_000
+_REMEDY = "delete it, and its uploads are scanned again"
 
 
 class ResultsError(Exception):
@@ -23,7 +24,12 @@ def write_file(uri: str, table: pa.Table) -> None:
     content = io.BytesIO()
     # Parquet's own types carry the whole schema, and a second copy would make small files slow to open.
     with pq.ParquetWriter(
-        content, table.schema, compression="zstd", store_schema=False, write_statistics=_FILTERED
+        content,
+        table.schema,
+        compression="zstd",
+        store_schema=False,
+        write_statistics=_FILTERED,
+        write_page_checksum=True,
     ) as writer:
         writer.write_table(table, row_group_size=_ROW_GROUP)
         writer.add_key_value_metadata({_VERSION_KEY: str(SCHEMA_VERSION)})
@@ -33,7 +39,7 @@ def write_file(uri: str, table: pa.Table) -> None:
 def read_file(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
     try:
         with storage.filesystem(uri).open(uri, "rb") if uri.startswith(storage.GCS) else pa.OSFile(uri) as source:
-            file = pq.ParquetFile(source)
+            file = pq.ParquetFile(source, page_checksum_verification=True)
             version = (file.metadata.metadata or {}).get(_VERSION_KEY)
             if version is None:
                 raise ResultsError(f"{uri} was not written by deepsift; move it out of the results folder")
@@ -43,5 +49,13 @@ def read_file(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
                 return file.read(columns, use_threads=False).replace_schema_metadata()
             wanted = columns or SCHEMA.names
             return migrated(file.read(stored_columns(wanted, file.schema_arrow.names), use_threads=False), wanted)
-    except pa.ArrowInvalid as error:
-        raise ResultsError(f"{uri} is damaged ({error}); delete it, and its uploads are scanned again") from error
+    except (pa.ArrowInvalid, UnicodeDecodeError, KeyError) as error:
+        raise ResultsError(f"{uri} is damaged ({_one_line(error)}); {_REMEDY}") from error
+    except FileNotFoundError:
+        raise
+    except OSError as error:  # Arrow reports a bad page as it does a bad disk
+        raise OSError(f"cannot read {uri} ({_one_line(error)}); if it is damaged, {_REMEDY}") from error
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())

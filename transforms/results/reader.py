@@ -2,48 +2,45 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.transforms.arrays import Array
+from deepsift.transforms.results.current import SCAN_KEYS, UPLOAD_KEYS, is_current, is_newest
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.results.record import SCHEMA, Status
 from deepsift.transforms.sources import storage
 
-KEY_COLUMNS = ["scan_id", "scanned_at"]
-
 _FILES_AT_ONCE = 512
-_GCS_THREADS = 16
+_REMOTE_THREADS = 16
 
 
 def read_results(output: str | os.PathLike[str], columns: Sequence[str] | None = None) -> pa.Table:
-    """The results under `output`, with the newest row of each `scan_id`."""
-    wanted = list(columns or SCHEMA.names)
-    needed = list(dict.fromkeys([*wanted, *KEY_COLUMNS]))
-    chunks, files = [SCHEMA.empty_table().select(needed)], read_files(storage.absolute(output), needed)
-    while tables := [table for _, table in itertools.islice(files, _FILES_AT_ONCE)]:
-        chunks.append(pa.concat_tables(tables).select(needed).combine_chunks())
-    table = pa.concat_tables(chunks)
-    return table.filter(is_newest(table)).select(wanted)
+    """The current row of each upload under `output`."""
+    return _read(storage.absolute(output), columns, UPLOAD_KEYS, is_current)
+
+
+def read_scans(output: str, columns: Sequence[str] | None = None) -> pa.Table:
+    """The newest row of each `scan_id`, so also those of earlier versions, other weights and narrowed scans."""
+    return _read(output, columns, SCAN_KEYS, is_newest)
 
 
 def finished_ids(output: str, *, retry_failed: bool = False) -> set[str]:
-    table = read_results(output, ["scan_id", "status"])
+    table = read_scans(output, ["scan_id", "status"])
     if retry_failed:
         table = table.filter(pc.field("status") != Status.FAILED.value)
     return set(table["scan_id"].to_pylist())
 
 
 def read_files(output: str, columns: Sequence[str] | None) -> Iterator[tuple[str, pa.Table]]:
-    """Each file with its rows.
+    """Each file with its rows, which include every row that was stored before the call.
 
-    Compaction writes a merged file before it deletes the parts. Listing again until nothing is new
-    therefore finds the rows of any file that vanished.
+    A rewrite stores its new file before it deletes the old ones, so a later listing has the rows of any file that
+    vanished. Files that merely arrive are no reason to go on, or reading beside a busy stream would never end.
     """
     seen: set[str] = set()
 
@@ -53,22 +50,28 @@ def read_files(output: str, columns: Sequence[str] | None) -> Iterator[tuple[str
         except FileNotFoundError:
             return None
 
-    with ThreadPoolExecutor(_GCS_THREADS) as pool:
+    with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
         each = pool.map if output.startswith(storage.GCS) else map
-        while new := [uri for uri in result_files(output) if uri not in seen]:
+        listings_due = 2  # a listing that overlaps a rewrite can miss both the old files and the new one
+        while listings_due:
+            listings_due -= 1
+            new = [uri for uri in result_files(output) if uri not in seen]
             seen.update(new)
             for start in range(0, len(new), _FILES_AT_ONCE):
                 uris = new[start : start + _FILES_AT_ONCE]
-                yield from (
-                    found for found in zip(uris, each(read_if_there, uris), strict=True) if found[1] is not None
-                )
+                for uri, table in zip(uris, each(read_if_there, uris), strict=True):
+                    if table is None:
+                        listings_due = 1
+                    else:
+                        yield uri, table
 
 
-def is_newest(table: pa.Table, key: str = "scan_id") -> Array:
-    """Which rows win. Of identical copies, the last in the table does."""
-    order = pc.sort_indices(table, [(key, "ascending"), ("scanned_at", "ascending")])  # a stable sort
-    keys = table[key].take(order)
-    newest = np.ones(len(table), bool)
-    if len(table) > 1:
-        newest[order.to_numpy()[:-1]] = pc.not_equal(keys[:-1], keys[1:]).to_numpy()
-    return newest
+def _read(output: str, columns: Sequence[str] | None, keys: list[str], wins: Callable[[pa.Table], Array]) -> pa.Table:
+    wanted = list(columns or SCHEMA.names)
+    needed = list(dict.fromkeys([*wanted, *keys]))
+    chunks, files = [SCHEMA.empty_table().select(needed)], read_files(output, needed)
+    while tables := [table for _, table in itertools.islice(files, _FILES_AT_ONCE)]:
+        chunks.append(pa.concat_tables(tables).select(needed).combine_chunks())
+    table = pa.concat_tables(chunks)
+    is_kept = wins(table)
+    return table.select(wanted) if is_kept.all() else table.select(wanted).filter(is_kept)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from deepsift.transforms.output_names import is_our_output
-from deepsift.transforms.sources import storage
+from deepsift.transforms.sources import links, storage
 from deepsift.transforms.sources.upload import Upload
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -35,7 +35,7 @@ Found = Upload | Unlisted
 def resolve_input(given: str) -> str:
     """The input in a form that means the same on any worker. Raises if it names nothing."""
     if "://" in given and not given.removeprefix("@").startswith((storage.GCS, "file://")):
-        raise InputError(f"{given}: only local paths and gs:// names can be scanned")
+        raise InputError(f"{links.public_name(given)}: only local paths and gs:// names can be scanned")
     if given.startswith("@") and not os.path.lexists(given):
         uri = storage.absolute(given[1:])
         _read_list(uri)
@@ -87,6 +87,8 @@ def _listed_uri(folder: str, line: str) -> str:
     entry = line.strip().removeprefix('"').removesuffix('"')  # as Windows's "Copy as path" writes it
     if entry.startswith((storage.GCS, "file://")):
         return storage.absolute(entry)
+    if "://" in entry:
+        raise InputError(f"{links.public_name(entry)}: only local paths and gs:// names can be scanned")
     if folder.startswith(storage.GCS):
         return entry if entry.startswith("/") else f"{folder}/{entry}"
     candidates = [os.path.join(start, name) for start in (folder, os.getcwd()) for name in [line, *spellings(entry)]]

@@ -1,0 +1,54 @@
+"""Which of the stored rows count. The `uploads` views in sql/ say the same in SQL."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from deepsift.transforms.arrays import Array
+from deepsift.transforms.sources import storage
+
+SCAN_KEYS = ["scan_id", "scanned_at"]
+UPLOAD_KEYS = [*SCAN_KEYS, "uri", "source_version", "uploaded_at", "scope"]
+
+
+def is_newest(table: pa.Table) -> Array:
+    """The newest row of each `scan_id`. Of identical copies, the last in the table wins."""
+    return _is_last(table.select(SCAN_KEYS))
+
+
+def is_current(table: pa.Table) -> Array:
+    """The one row of each URI: of its newest version, a full scan before a narrowed one, and then the latest."""
+    keys = _version_order(table) | {"is_full": pc.is_null(table["scope"])}
+    return _is_last(pa.table(keys | {name: table[name] for name in ("scanned_at", "scan_id")}))
+
+
+def is_of_newest_version(table: pa.Table) -> Array:
+    versions = _versions(table)
+    return np.isin(versions, versions[_is_last(pa.table(_version_order(table)))])
+
+
+def _version_order(table: pa.Table) -> dict[str, pa.Array]:
+    """The version that a scan saw last is the newest, since a copy or a move can give a file an older time.
+
+    Cloud Storage announces generations in any order, so there the time of creation decides.
+    """
+    created = pc.if_else(pc.starts_with(table["uri"], storage.GCS), table["uploaded_at"], None)
+    times = pc.coalesce(created, table["scanned_at"]).cast(pa.int64()).to_numpy()
+    versions, latest = _versions(table), np.full(len(table), np.iinfo(np.int64).min)
+    np.maximum.at(latest, versions, times)
+    return {"uri": table["uri"], "seen_at": pa.array(latest[versions]), "source_version": table["source_version"]}
+
+
+def _versions(table: pa.Table) -> Array:
+    """A number for each row, the same for the rows of one version of one URI."""
+    uris, versions = (pc.rank(table[name], tiebreaker="dense").to_numpy() for name in ("uri", "source_version"))
+    return np.unique(uris * (len(table) + 1) + versions, return_inverse=True)[1]
+
+
+def _is_last(keys: pa.Table) -> Array:
+    """Among the rows that share the first column, the one that sorts last by the others."""
+    order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])  # a stable sort
+    groups, is_last = keys[0].take(order), np.ones(len(keys), bool)
+    if len(keys) > 1:
+        is_last[order.to_numpy()[:-1]] = pc.not_equal(groups[:-1], groups[1:]).to_numpy()
+    return is_last
