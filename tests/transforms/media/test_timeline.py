@@ -91,7 +91,10 @@ def test_sound_that_only_a_later_part_has(tmp_path, read):
 @pytest.mark.parametrize("kind", ["ts", "mpg", "mkv"])
 @pytest.mark.parametrize("pause_from", [-1, 1], ids=["starts_late", "pauses"])
 def test_sound_that_is_absent_for_long(kind, pause_from, tmp_path, read):
-    whole, path = clapper(tmp_path / "whole.mkv", seconds=14, at=13, video="mpeg2video", audio="mp2"), tmp_path / "paused"
+    whole, path = (
+        clapper(tmp_path / "whole.mkv", seconds=14, at=13, video="mpeg2video", audio="mp2"),
+        tmp_path / "paused",
+    )
     container, muxer = {
         "ts": ("mpegts", {}),
         "mpg": ("vob", {"packetsize": "256"}),

@@ -6,7 +6,7 @@ from deepsift.transforms.arrays import Array
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.boxes import bounds
-from deepsift.transforms.perception.faces.locate import locate_faces
+from deepsift.transforms.perception.faces.locate import FaceSearch
 from deepsift.transforms.perception.faces.tracks import Track, Tracker
 
 _MIN_SIGHTINGS = 2  # in video, a face seen only once is most often no face
@@ -15,14 +15,14 @@ _MIN_SIGHTINGS = 2  # in video, a face seen only once is most often no face
 class FaceFinder:
     def __init__(self, most: int, *, is_still: bool) -> None:
         self._most, self._is_still = most, is_still
-        self._tracker = Tracker()
+        self._search, self._tracker = FaceSearch(), Tracker()
         self._confirmed: list[Track] = []
         self._saw_a_face = False
         self.problem: UploadError | None = None
 
     def search(self, seconds: float, picture: Picture, stream: int) -> dict[Track, Array]:
         """Each face's landmarks by its track, largest first."""
-        found = locate_faces(picture, most=self._most + 1)
+        found = self._search.landmarks(picture, self._most + 1, seconds)
         if len(found) > self._most:
             message = f"more than {self._most} faces in a frame; only the largest were judged"
             self.problem = UploadError(ErrorCode.FACE_LIMIT, message)
@@ -38,7 +38,7 @@ class FaceFinder:
 
     def end_stream(self) -> None:
         self._end(self._tracker.finish())
-        self._tracker = Tracker()
+        self._search, self._tracker = FaceSearch(), Tracker()
 
     @property
     def tracks(self) -> list[Track]:
