@@ -92,7 +92,7 @@ def analyse(
     return Analysis(
         media_type=_media_type(header),
         spans=[span for found in findings for span in found.spans],
-        faces=[_face_track(track, perceived.video_seconds) for track in perceived.track_numbers],
+        faces=[_face_track(track, measured, header) for track in perceived.track_numbers],
         segments=[event for found in findings for event in found.events],
         abstentions=[abstention for found in findings for abstention in found.abstentions],
         facts=[fact for found in findings for fact in found.facts],
@@ -126,8 +126,10 @@ def _media_type(header: Header) -> MediaType:
     return MediaType.VIDEO if header.video_tracks else MediaType.AUDIO
 
 
-def _face_track(track: Track, video_seconds: float) -> FaceTrack:
+def _face_track(track: Track, measured: Measurements, header: Header) -> FaceTrack:
+    # A huge still is judged at a reduced size.
+    size = (measured.width or 0, measured.height or 0) if header.is_still else track.frame_size or (0, 0)
     shares = np.median(track.boxes, axis=0).clip(0, 1)
-    left, top, right, bottom = np.round(shares * np.tile(track.frame_size or (0, 0), 2)).astype(int).tolist()
-    end_seconds = min(track.end_seconds + SECONDS_PER_SAMPLE, video_seconds)
+    left, top, right, bottom = np.round(shares * np.tile(size, 2)).astype(int).tolist()
+    end_seconds = min(track.end_seconds + SECONDS_PER_SAMPLE, measured.video_seconds or 0.0)
     return FaceTrack(track.start_seconds, end_seconds, Box(left, top, right - left, bottom - top))

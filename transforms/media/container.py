@@ -19,6 +19,7 @@ _DEMUXERS = (
 )
 _PLAYLIST_MARKS = (b"#extm3u", b"ffconcat", b"[playlist]", b"<mpd", b"<asx", b"\nfile '")
 _UNREAD_PICTURES = {"cr2", "dcm", "dwg", "ico", "jpx", "jxl", "jxr", "psd", "xcf"}
+_MOTION_JPEG = rb"(?:\s*--[ -~\r\n]{1,1000})?\xff\xd8\xff"  # bare, or after the headers of a camera's multipart stream
 _SNIFFED_BYTES = 8192
 _READ_BYTES = 2**18
 # MPEG program streams and FLV do not list their streams, and PyAV offers only those that were met while probing.
@@ -39,7 +40,7 @@ def open_container(file: PartFile, limits: Limits) -> InputContainer:
         container: InputContainer = av.open(
             file,
             mode="r",
-            format="mjpeg" if head.startswith(b"\xff\xd8\xff") else None,
+            format="mjpeg" if re.match(_MOTION_JPEG, head) else None,
             buffer_size=_READ_BYTES,
             metadata_errors="ignore",
             container_options=options | (_LONG_PROBE if head.startswith(_UNLISTED_STREAMS) else {}),

@@ -15,7 +15,7 @@ from deepsift.transforms.arrays import Image
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.limits import Limits, pixel_error
 from deepsift.transforms.media.parts import boxes, find, read_at
-from deepsift.transforms.media.still import Still
+from deepsift.transforms.media.still import Still, reduction
 from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Size, VideoTrack
 
 _SIGNATURES = {
@@ -87,16 +87,24 @@ class Images:
 
     def _still(self, image: Pillow.Image) -> Iterator[Frame]:
         try:
-            with _blaming_upload(self._kind):
-                image.load()
+            stored_size = self._load(image)
         except UploadError as error:  # a browser shows as much as there is
             self._measured.note(error)
             image = _open(self._file, self._kind)
-            with _blaming_upload(self._kind), _forgiving():
-                image.load()
+            with _forgiving():
+                stored_size = self._load(image)
         if self._kind in ("TIFF", "HEIF") and self._has_further_pictures():
             self._measured.note(UploadError(ErrorCode.TRACK_LIMIT, "only the first of its pictures was judged"))
-        yield self._shown(image, 0.0, 0.0)
+        yield self._shown(image, stored_size, 0.0, 0.0)
+
+    def _load(self, image: Pillow.Image) -> Size:
+        """Gives the picture's own size, since a huge JPEG is decoded straight to a smaller one."""
+        size = width, height = image.size
+        with _blaming_upload(self._kind):
+            if is_reduced := self._kind == "JPEG" and (factor := reduction(size, self._limits.pixels)) > 1:
+                image.draft(None, (max(1, width // factor), max(1, height // factor)))
+            image.load()
+        return size if is_reduced else image.size  # loading turns a TIFF
 
     def _animation(self, image: Pillow.Image) -> Iterator[Frame]:
         start_ms = 0
@@ -107,12 +115,12 @@ class Images:
                 image.seek(number)
                 frame = image.copy()
             length_ms = frame.info["duration"] if frame.info["duration"] > _SHORTEST_FRAME_MS else _DEFAULT_FRAME_MS
-            yield self._shown(frame, start_ms / 1000, (start_ms + length_ms) / 1000)
+            yield self._shown(frame, frame.size, start_ms / 1000, (start_ms + length_ms) / 1000)
             start_ms += length_ms
 
-    def _shown(self, image: Pillow.Image, seconds: float, end_seconds: float) -> Frame:
-        self._recent.append(still := Still(image))
-        self._measured.width, self._measured.height = still.size
+    def _shown(self, image: Pillow.Image, stored_size: Size, seconds: float, end_seconds: float) -> Frame:
+        self._recent.append(still := Still(image, stored_size, self._limits.pixels))
+        self._measured.width, self._measured.height = still.full_size
         self._measured.frames += 1
         self._measured.video_seconds = end_seconds
         return Frame(seconds, *still.size)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 
 import numpy as np
 from PIL import ExifTags, ImageCms
@@ -15,13 +16,18 @@ _REDUCING_GAP = 3.0  # Pillow's documentation calls this indistinguishable from 
 
 
 class Still:
-    """Only the pixels that are asked for are turned and converted, since a photo has many millions."""
+    """Only the pixels that are asked for are turned and converted, since a photo has many millions.
 
-    def __init__(self, image: Pillow.Image) -> None:
+    One of over `most_pixels` is reduced by a whole factor. `full_size` is its size before any reduction.
+    """
+
+    def __init__(self, image: Pillow.Image, stored_size: Size, most_pixels: int) -> None:
         self._orientation = _orientation(image)
         self._image = _opaque(_with_eight_bits(image))
+        if (factor := reduction(image.size, most_pixels)) > 1:
+            self._image = self._image.reduce(factor)
         self._to_srgb = _to_srgb(image.info.get("icc_profile"), self._image.mode)
-        self.size = self._orientation.turned(image.size)
+        self.size, self.full_size = map(self._orientation.turned, (self._image.size, stored_size))
 
     def pixels(self, region: Region | None) -> Image:
         rows, columns = self._orientation.as_stored(region, self.size)
@@ -37,6 +43,10 @@ class Still:
             image = self._to_srgb.apply(image)
         pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
         return np.array(self._orientation.upright(pixels), order="C")
+
+
+def reduction(size: Size, most_pixels: int) -> int:
+    return math.ceil(math.sqrt(math.prod(size) / most_pixels))
 
 
 def _orientation(image: Pillow.Image) -> Orientation:

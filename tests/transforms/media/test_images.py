@@ -11,6 +11,8 @@ import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
 from deepsift.transforms.errors import UploadError
+from deepsift.transforms.limits import Limits
+from deepsift.transforms.media.decoder import Decoder
 from tests import media
 
 PIXELS = np.ascontiguousarray(media.portrait()[:, :200])
@@ -133,12 +135,33 @@ def test_the_size_limit_is_checked_from_the_header(decoder):
     assert raised.value.code == "pixel_limit"
 
 
-@pytest.mark.parametrize("kind", ["WEBP", "AVIF", "PNG", "GIF", "JPEG"])
+def test_a_huge_still_is_judged_at_half_its_size(read):
+    exif, decoder = Image.Exif(), Decoder(Limits(pixels=20_000))
+    exif[274] = 6
+    wanted = cv2.resize(UPRIGHT[6], (128, 100), interpolation=cv2.INTER_AREA)
+    for kind in ("JPEG", "PNG", "TIFF"):
+        decoded = read(saved(PHOTO, kind, exif=exif), decoder=decoder)
+        assert (decoded.measured.width, decoded.measured.height) == (256, 200)
+        assert abs(decoded.frames[0][0][1].astype(int) - wanted).mean() < 4
+    decoder.close()
+
+
+def test_a_still_gets_a_row_with_its_face(tmp_path, scan):
+    PHOTO.save(tmp_path / "a.png")
+    row = scan(tmp_path / "a.png")
+    assert (row.status, row.media_type, row.width, row.height, len(row.faces)) == ("ok", "image", 200, 256, 1)
+    assert [span.branch for span in row.spans].count("face") == 1
+
+
+@pytest.mark.parametrize("kind", ["WEBP", "AVIF", "PNG", "GIF", "JPEG", "multipart"])
 def test_animations_are_video(kind, read):
     wanted = media.pattern(0.2)
     first, *rest = images = [Image.fromarray(pixels) for pixels in wanted]
     if kind == "JPEG":
         decoded = read(*(saved(image, kind) for image in images))
+    elif kind == "multipart":
+        parts = (b"--frame\r\nContent-Type: image/jpeg\r\n\r\n" + saved(image, "JPEG") + b"\r\n" for image in images)
+        decoded = read(*parts, b"--frame\r\n")
     else:
         decoded = read(saved(first, kind, save_all=True, append_images=rest, duration=40, lossless=True))
     assert (decoded.header.is_still, decoded.code) == (False, None)
