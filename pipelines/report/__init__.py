@@ -1,1 +1,1 @@
-"""The review page."""
+"""The report: one HTML file to pass around. The review page shares its wording and evidence."""

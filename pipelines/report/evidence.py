@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 
+from deepsift.pipelines.report.original import OriginalLostError, original_of
 from deepsift.serving.bundle import Bundle
 from deepsift.transforms.arrays import Image
 from deepsift.transforms.detectors.evidence import Case
@@ -14,7 +15,6 @@ from deepsift.transforms.detectors.interface import known_detectors
 from deepsift.transforms.errors import UploadError
 from deepsift.transforms.media.decoder import Decoder, Media
 from deepsift.transforms.results.record import Record
-from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.fusion import branch_runs
 from deepsift.transforms.verdicts.policy import Policy
 from deepsift.transforms.work import model_versions
@@ -41,15 +41,14 @@ class Illustrator:
 
     def illustrate(self, record: Record) -> Evidence:
         try:
-            upload = Upload.at(record.uri)
-            if upload.version != record.source_version:
-                fate = "is gone" if upload.size_bytes is None else "has changed since the scan"
-                return Evidence(note=f"The original {fate}, so there are no pictures.")
+            upload = original_of(record)
             has_weights = record.model_version in self._versions
             pictures = {}
             for branch in (entry.branch for entry in record.scores if entry.branch in known_detectors()):
                 with upload.open() as file, self._decoder.open(file) as media:
                     pictures[branch] = self._pictures(record, branch, media, has_weights)
+        except OriginalLostError as error:
+            return Evidence(note=f"{error}, so there are no pictures.")
         except (UploadError, OSError) as error:
             return Evidence(note=f"The original cannot be read, so there are no pictures: {error}")
         return Evidence(
@@ -62,8 +61,10 @@ class Illustrator:
         runs = branch_runs(record, branch, self._policy)
         if not runs or not (rules := self._policy.branches[branch].for_media(record.media_type)):
             return []
-        reason, cue = runs[-1].reason, rules.cues[runs[-1].reason]
-        span = max(runs[-1].spans, key=lambda span: rules.evidence(span, cue) or 0.0)
+        # The row may have been scored under other thresholds than the bundle's, and its own reasons come first.
+        run = next((run for reason in record.reasons for run in reversed(runs) if run.reason == reason), runs[-1])
+        reason, cue = run.reason, rules.cues[run.reason]
+        span = max(run.spans, key=lambda span: rules.evidence(span, cue) or 0.0)
         case = Case(record, span, reason, cue, media, self._network if has_weights else None)
         return [
             Picture(figure.caption, _data_uri(figure.image), None if figure.heat is None else _data_uri(figure.heat))

@@ -1,9 +1,13 @@
 """A record in plain words."""
 
 from deepsift.transforms.detectors.interface import Detector, Explanation, known_detectors
-from deepsift.transforms.results.record import MediaType, Record, Status
+from deepsift.transforms.results.record import Fact, MediaType, Record, Status
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 
+OTHER = "other"  # in place of a branch, for facts that no detector of this release explains
+
+# Facts that raise an upload in the queue without flagging it, and the reason whose explanation they share.
+_RAISING_FACTS = {Fact("sound_fits_lips", "false"): "sound_misfits_lips"}
 _NARROW_MARGIN = 0.75
 _LITTLE_SECONDS = 3
 
@@ -16,30 +20,60 @@ def describe_fact(name: str) -> str:
     return next((detector.facts[name] for detector in known_detectors().values() if name in detector.facts), "")
 
 
+def facts_by_branch(record: Record) -> dict[str, list[Fact]]:
+    """Every branch that ran, the most suspect first, with the facts that it found."""
+    strongest_first = sorted(record.scores, key=lambda entry: -entry.score)
+    facts: dict[str, list[Fact]] = {part.branch: [] for part in (*strongest_first, *record.abstentions)}
+    for fact in record.facts:
+        owners = (name for name, detector in known_detectors().items() if name in facts and fact.name in detector.facts)
+        facts.setdefault(next(owners, OTHER), []).append(fact)
+    return facts
+
+
 def why(record: Record) -> str:
-    reasons = [
-        f"{', and '.join(found.finding for found in _explanations(record, branch))}{_when(record, branch)}"
-        for branch in _flagging(record)
-    ]
-    return f"Flagged because {'; and '.join(reasons)}." if reasons else "Not flagged: no branch reached its threshold."
+    if record.status == Status.FAILED:
+        return f"It could not be checked: {record.error_message}."
+    if record.score is None:
+        return "Inconclusive: no branch found anything that it could judge."
+    if flagging := _flagging(record):
+        return f"Flagged because {'; and '.join(_findings(record, branch) for branch in flagging)}."
+    raising = [found for entry in record.scores if (found := _findings(record, entry.branch))]
+    if raising:
+        return f"Not flagged, but higher in the queue because {'; and '.join(raising)}."
+    return "Not flagged: no branch reached its threshold."
 
 
 def how_far_to_trust(record: Record) -> list[str]:
+    """What else could cause each finding, and the caveats."""
+    causes = (found.other_causes for entry in record.scores for found in explanations(record, entry.branch))
+    return [*filter(None, dict.fromkeys(causes)), *caveats(record)]
+
+
+def caveats(record: Record) -> list[str]:
     flagging, notes = _flagging(record), []
-    if not flagging:
+    if not flagging and not any(explanations(record, entry.branch) for entry in record.scores):
         notes.append("This does not show that it is genuine: many forgeries stay under the thresholds.")
     elif len(flagging) > 1:
         notes.append("More than one branch flags it, which is harder to put down to chance.")
-    elif (record.score or 0) < _NARROW_MARGIN:
+    elif flagging and (record.score or 0) < _NARROW_MARGIN:
         notes.append("It is only just over the threshold, where most false alarms lie.")
-    notes += dict.fromkeys(found.other_causes for branch in flagging for found in _explanations(record, branch))
     judged = sum(span.seconds for span in record.spans if span.branch in flagging or not flagging)
     if 0 < judged < _LITTLE_SECONDS and record.media_type != MediaType.IMAGE:
         notes.append(f"Less than {_LITTLE_SECONDS} seconds could be judged.")
     notes += [note for branch in flagging for note in known_detectors().get(branch, Detector).caveats(record)]
     if record.status == Status.PARTIAL:
         notes.append(f"It was only partly checked: {record.error_message}.")
-    return notes
+    return notes if record.score is not None or record.status == Status.PARTIAL else []
+
+
+def explanations(record: Record, branch: str) -> list[Explanation]:
+    """Of the reasons for which a branch flags the upload, or else raises it in the queue."""
+    detector, flags = known_detectors().get(branch), branch in _flagging(record)
+    if detector is None:  # the row comes from a release with more detectors
+        return [Explanation(f"the {branch} detector suspects it", "")] * flags
+    reasons = record.reasons if flags else [reason for fact, reason in _RAISING_FACTS.items() if fact in record.facts]
+    # A row of schema 1 has no reasons.
+    return [detector.reasons[name] for name in reasons if name in detector.reasons] or [detector.explanation] * flags
 
 
 def _flagging(record: Record) -> list[str]:
@@ -47,13 +81,8 @@ def _flagging(record: Record) -> list[str]:
     return [entry.branch for entry in strongest_first if entry.score >= FLAGGED_FROM]
 
 
-def _explanations(record: Record, branch: str) -> list[Explanation]:
-    """A row of schema 1 has no reasons, and a row may come from a detector that this program lacks."""
-    if (detector := known_detectors().get(branch)) is None:
-        return [Explanation(f"the {branch} detector suspects it", "")]
-    return [detector.reasons[reason] for reason in record.reasons if reason in detector.reasons] or [
-        detector.explanation
-    ]
+def _findings(record: Record, branch: str) -> str:
+    return ", and ".join(found.finding for found in explanations(record, branch)) + _when(record, branch)
 
 
 def _when(record: Record, branch: str) -> str:

@@ -1,27 +1,34 @@
 """The report, in a real browser."""
 
+import functools
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+import torch
+from PIL import Image, PngImagePlugin
 
+from deepsift.pipelines.report import wording
 from deepsift.pipelines.report.page import render_report
-from deepsift.transforms.results.record import Attribute
+from deepsift.serving.networks.catalogue import to_main_network
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.detectors.face.evidence import heat_map
+from deepsift.transforms.perception.faces.crops import face_crop
+from deepsift.transforms.perception.faces.locate import locate_faces
+from deepsift.transforms.results.record import Attribute, Fact, Span
 from deepsift.transforms.results.writer import write_records
+from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.verdicts.policy import Cue, Policy
+from tests import media
+from tests.browser import browser  # noqa: F401
 from tests.commands import run
 from tests.records import POLICY, record, spans
-from tests.services import require
 
 MARKUP = '"><img src=x onerror=alert(1)></script>{{ 7*7 }}'
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-]
 
 
 @pytest.fixture(scope="module")
@@ -43,15 +50,8 @@ def results(tmp_path_factory, scan, talking_clip):
     return folder
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = require(shutil.which("chromium"))
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
-
-
 @pytest.fixture
-def page(browser, results):
+def page(browser, results):  # noqa: F811
     page, trouble = browser.new_page(), []
     page.on("console", lambda message: trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(error))
@@ -85,7 +85,7 @@ def test_the_queue_works_by_keyboard(page):
 
 def test_evidence_comes_from_the_original_or_says_why_not(page):
     kept = page.locator(".case", has_text="kept.mp4")
-    assert {"face", "speech", "lip", "Grad-CAM"} <= {
+    assert {"face", "speech", "lip", "Heat"} <= {
         image.get_attribute("alt").split()[0].strip(",") for image in kept.locator("img").all()
     }
     assert "has changed" in page.locator(".case", has_text="changed.mp4").inner_text()
@@ -110,3 +110,46 @@ def test_without_images_and_of_bounded_size(tmp_path):
         )
         sizes.append(len(html := render_report(str(tmp_path), "starter", 20, images=False)))
     assert "<img" not in html and "8,000 uploads" in html and sizes[1] < 1.05 * sizes[0]
+
+
+def dub():
+    misfit = [Span("lip", None, 0, 4, signals_from(lip_sync=20, lip_look=-3, lip_flicker=-3))]
+    row = record("dub", spans=misfit, facts=[Fact("sound_fits_lips", "false")], duration_seconds=4, media_type="video")
+    return apply_policy(row, Policy.from_json(load_bundle().policy))
+
+
+def test_a_dub_is_explained_and_not_called_a_forgery():
+    words = " ".join([wording.why(dub()), *wording.how_far_to_trust(dub())])
+    assert words.startswith("Not flagged, but higher in the queue because") and "dub" in words
+    assert "forge" not in words
+
+
+def test_a_declared_still_a_dub_and_a_row_of_schema_1(tmp_path, scan):
+    shutil.copytree(Path(__file__).parents[1] / "transforms/format-1", results := tmp_path / "results")
+    tags = PngImagePlugin.PngInfo()
+    tags.add_text("parameters", "a portrait\nSteps: 20, Sampler: Euler, CFG scale: 7, Seed: 1, Size: 256x256")
+    Image.fromarray(media.portrait()).save(tmp_path / "made.png", pnginfo=tags)
+    write_records(str(results), [scan(tmp_path / "made.png"), dub()])
+    cases = render_report(str(results), "starter", 20, images=True).split("<article")[1:]
+    (still,), (dubbed,) = ([case for case in cases if name in case] for name in ("made.png", "/uploads/dub"))
+    assert "because the file says" in still and "The generator that it names" in still and "imeline" not in still
+    assert "not flagged · 0.49" in dubbed
+    assert len(cases) > 2 and all("is gone" in case for case in cases if case is not still)
+
+
+def test_the_face_heat_map_follows_the_transformer():
+    bundle = load_bundle()
+    network = functools.cache(lambda name: to_main_network(bundle.weights[name]).requires_grad_(False))
+    image = media.portrait().copy()
+    crops = [face_crop(image, landmarks := locate_faces(image)[0])]
+    image[110:165, 100:160] = cv2.GaussianBlur(image, (0, 0), 2)[112:167, 100:160] * [1, 0.85, 0.85]
+    crops.append(face_crop(image, landmarks))
+    genuine, pasted = (heat_map(crop, Cue({"face_transformer": 1}), network) for crop in crops)
+    logits = network("face_transformer")(torch.tensor(np.stack(crops)))
+    assert pasted.mean() - genuine.mean() == pytest.approx((logits[1] - logits[0]).item(), abs=0.1)
+    is_changed = (crops[0] != crops[1]).any(axis=2)
+    assert (pasted - genuine)[is_changed].mean() > max(0, (pasted - genuine)[~is_changed].mean())
+
+    cnn = heat_map(crops[1], Cue({"face_weighting": 1}), network)
+    both = heat_map(crops[1], Cue({"face_transformer": 3, "face_weighting": 2}), network)
+    assert both == pytest.approx(0.6 * pasted + 0.4 * cnn, abs=1e-4)
