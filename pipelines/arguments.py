@@ -65,12 +65,16 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "learning:evaluate", "measure accuracy on labelled uploads")
     _add_labels(evaluate)
     _add_job_options(evaluate)
+    evaluate.add_argument("--results", metavar="DIR", help="stored results, for labels with a uri column")
+    evaluate.add_argument("--compare", metavar="BUNDLE", help="measure this bundle too, on the same uploads")
 
     calibrate = command("calibrate", "learning:calibrate", "fit thresholds to a false-alarm rate")
     _add_labels(calibrate)
     _add_job_options(calibrate, output="BUNDLE")
     calibrate.add_argument("--false-alarm-rate", type=_share, default=0.01, help="per upload (0.01)")
     calibrate.add_argument("--results", metavar="DIR", help="where to keep the scan, or find an earlier one")
+    calibrate.add_argument("--extrapolate", action="store_true", help="estimate thresholds from too few uploads")
+    calibrate.add_argument("--keep-weights", action="store_true", help="leave the signals' weights as they are")
 
     train = command("train", "learning:train", "train a bundle, or fine-tune one")
     _add_labels(train)
@@ -92,7 +96,7 @@ def _add_models(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_labels(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("labels", nargs="+", type=Path, metavar="LABELS.csv", help="with the columns path and label")
+    parser.add_argument("labels", nargs="+", type=Path, metavar="LABELS.csv", help="with label, and path or uri")
 
 
 def _add_job_options(parser: argparse.ArgumentParser, output: str = "DIR") -> None:

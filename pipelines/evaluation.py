@@ -1,14 +1,14 @@
 """Scanning labelled files, and setting out how the scores compare with the labels."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from deepsift.pipelines.batch.run import run_batch
 from deepsift.pipelines.job import Job
 from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
-from deepsift.training.metrics import ALL, OVERALL, branches_in, measure, slices, with_interval
+from deepsift.training.metrics import ALL, OVERALL, branches_in, measure, slices
 from deepsift.training.plots import plots
 from deepsift.transforms.results.reader import read_scans
 from deepsift.transforms.results.record import from_table
@@ -17,23 +17,10 @@ from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import Policy
 
-_COLUMNS = {
-    "real": "real",
-    "fake": "fake",
-    "abstained": "abst.",
-    "failed": "failed",
-    "auc": "AUC",
-    "pr_auc": "PR-AUC",
-    "eer": "EER",
-    "recall_at_1_percent": "recall@1%",
-    "recall": "recall",
-    "false_alarm_rate": "false alarms",
-}
-
 
 def scan_examples(job: Job, examples: Sequence[Example], policy: Policy) -> list[Scanned]:
     """Each example with its record under `policy`. Rows already in the job's output are reused."""
-    uploads = [Upload.at(str(example.path)) for example in examples]
+    uploads = [Upload.at(example.location) for example in examples]
     if run_batch(job, uploads):
         raise OSError("some of the labelled files were not scanned")
     records = {record.scan_id: record for record in from_table(read_scans(job.output))}
@@ -41,8 +28,8 @@ def scan_examples(job: Job, examples: Sequence[Example], policy: Policy) -> list
     return [(example, apply_policy(records[scan_id], policy)) for example, scan_id in zip(examples, ids, strict=True)]
 
 
-def write_evaluation(scanned: Sequence[Scanned], folder: str) -> str:
-    """Write the figures and plots, and give the table for the terminal."""
+def write_evaluation(scanned: Sequence[Scanned], folder: str) -> list[dict[str, Any]]:
+    """Write the figures and plots, and give the figures."""
     parts = list(slices(scanned))
     rows = [
         {
@@ -60,15 +47,4 @@ def write_evaluation(scanned: Sequence[Scanned], folder: str) -> str:
     headline = [OVERALL, *branches_in(scanned)]
     for name, png in plots({part.score: part.judged for part in parts if part.by == ALL and part.score in headline}):
         storage.write_atomically(f"{folder}/{name}", png)
-    return _table(
-        [row for row in rows if (row["real"] or row["fake"]) and (row["by"] == ALL or row["score"] in headline)]
-    )
-
-
-def _table(rows: Sequence[Mapping[str, Any]]) -> str:
-    cells = [["", *_COLUMNS.values()]]
-    for row in rows:
-        label = row["score"] if row["by"] == ALL else f"  {row['by']} {row['value']}"
-        cells.append([label, *(with_interval(row, name) for name in _COLUMNS)])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in cells)
+    return rows

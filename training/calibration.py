@@ -1,7 +1,7 @@
 """Fitting a policy to labelled records: the scale of each cue, its weights, and the thresholds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,59 +33,104 @@ class Calibration:
     notes: list[str]
 
 
-def calibrate(policy: Policy, scanned: Sequence[Scanned], false_alarm_rate: float) -> Calibration:
+@dataclass(frozen=True)
+class Target:
+    """One threshold to set, and the labelled uploads that bear on it."""
+
+    branch: str
+    is_still: bool
+    rules: BranchPolicy
+    share: float  # of the whole false-alarm rate
+    rate: float
+    genuine: list[Spans]
+    fakes: list[Spans]
+
+    @property
+    def name(self) -> str:
+        return f"{self.branch}, stills" if self.is_still else self.branch
+
+    @property
+    def needed(self) -> int:
+        """How many genuine uploads show the rate without any assumption."""
+        return math.ceil(round(1 / self.rate, 6)) - 1
+
+
+def targets_of(policy: Policy, scanned: Sequence[Scanned], false_alarm_rate: float) -> list[Target]:
     """Any branch can flag an upload, so each is held to its share of the rate. Stills have thresholds of their own."""
-    branches, notes = dict(policy.branches), []
-    for is_still in (False, True):
-        kind = MediaType.IMAGE if is_still else MediaType.VIDEO
+    targets = []
+    for is_still, kind in ((False, MediaType.VIDEO), (True, MediaType.IMAGE)):
         uploads = [(e, record) for e, record in scanned if (record.media_type == MediaType.IMAGE) == is_still]
-        sharing = {name: found for name, rules in branches.items() if (found := rules.for_media(kind)) and found.share}
+        sharing = {
+            name: found for name, rules in policy.branches.items() if (found := rules.for_media(kind)) and found.share
+        }
         for branch, rules in sharing.items():
-            rate = false_alarm_rate * rules.share / sum(other.share for other in sharing.values())
-            fitted, note = _fit_to_uploads(branch, rules, uploads, rate)
-            branches[branch] = replace(branches[branch], image=fitted) if is_still else fitted
-            notes += [f"{branch}{', stills' * is_still}: {note}"] if note else []
+            share = rules.share / sum(other.share for other in sharing.values())
+            judged = [
+                (example.is_fake_in(branch), spans)
+                for example, record in uploads
+                if branch not in example.unknown
+                and evidence_of(spans := [span for span in record.spans if span.branch == branch], rules) is not None
+            ]
+            genuine, fakes = ([spans for is_fake, spans in judged if is_fake == side] for side in (False, True))
+            targets.append(Target(branch, is_still, rules, share, false_alarm_rate * share, genuine, fakes))
+    return targets
+
+
+def calibrate(
+    policy: Policy,
+    scanned: Sequence[Scanned],
+    false_alarm_rate: float,
+    *,
+    keep: Container[str] = (),
+    keep_weights: bool = False,
+) -> Calibration:
+    """Fit every target but those named in `keep`. `refusals.py` says whether the labels are good enough for it."""
+    branches, notes = dict(policy.branches), []
+    for target in targets_of(policy, scanned, false_alarm_rate):
+        count = len(target.genuine)
+        if target.name in keep:
+            continue
+        if count < FEWEST_GENUINE:
+            notes.append(f"{target.name}: only {count} genuine uploads were judged, so its threshold is unchanged")
+            continue
+        if count < target.needed:
+            notes.append(
+                f"{target.name}: {count} genuine uploads are too few to show its share of the rate, {target.rate:.2%}, "
+                f"which takes {target.needed:,}; its threshold is extrapolated, and lies above all of them"
+            )
+        fitted = fit_branch(target.rules, target.genuine, target.fakes, target.rate, keep_weights=keep_weights)
+        branches[target.branch] = replace(branches[target.branch], image=fitted) if target.is_still else fitted
     return Calibration(Policy(branches), notes)
 
 
-def _fit_to_uploads(
-    branch: str, rules: BranchPolicy, uploads: Sequence[Scanned], rate: float
-) -> tuple[BranchPolicy, str | None]:
-    judged = [
-        (example.is_fake_in(branch), spans)
-        for example, record in uploads
-        if branch not in example.unknown
-        and evidence_of(spans := [span for span in record.spans if span.branch == branch], rules) is not None
-    ]
-    genuine, fakes = ([spans for is_fake, spans in judged if is_fake == side] for side in (False, True))
-    if len(genuine) < FEWEST_GENUINE:
-        return rules, f"only {len(genuine)} genuine uploads were judged, so its threshold is unchanged"
-    needed = math.ceil(1 / rate) - 1
-    note = (
-        f"{len(genuine)} genuine uploads are too few to show its share of the rate, {rate:.2%}, "
-        f"which takes {needed:,}; its threshold is extrapolated, and lies above all of them"
-    )
-    return fit_branch(rules, genuine, fakes, rate), note if len(genuine) < needed else None
-
-
-def cross_validate(policy: Policy, scanned: Sequence[Scanned], false_alarm_rate: float) -> list[Scanned]:
+def cross_validate(
+    policy: Policy,
+    scanned: Sequence[Scanned],
+    false_alarm_rate: float,
+    *,
+    keep: Container[str] = (),
+    keep_weights: bool = False,
+) -> list[Scanned]:
     """Each record under a policy that was fitted without its group."""
     groups = [example.group for example, _ in scanned]
     if len(set(groups)) < 2:
         return []
     judged = []
     for fitted_on, left_out in GroupKFold(min(_FOLDS, len(set(groups)))).split(groups, groups=groups):
-        fold = calibrate(policy, [scanned[index] for index in fitted_on], false_alarm_rate).policy
+        rest = [scanned[index] for index in fitted_on]
+        fold = calibrate(policy, rest, false_alarm_rate, keep=keep, keep_weights=keep_weights).policy
         judged += [(scanned[index][0], apply_policy(scanned[index][1], fold)) for index in left_out]
     return judged
 
 
-def fit_branch(rules: BranchPolicy, genuine: Sequence[Spans], fakes: Sequence[Spans], rate: float) -> BranchPolicy:
-    cues = {name: _standardised(_reweighed(cue, genuine, fakes), genuine) for name, cue in rules.cues.items()}
-    rules = replace(rules, cues=cues)
+def fit_branch(
+    rules: BranchPolicy, genuine: Sequence[Spans], fakes: Sequence[Spans], rate: float, *, keep_weights: bool = False
+) -> BranchPolicy:
+    cues = {name: cue if keep_weights else _reweighed(cue, genuine, fakes) for name, cue in rules.cues.items()}
+    rules = replace(rules, cues={name: _standardised(cue, genuine) for name, cue in cues.items()})
     of_genuine, of_fakes = (_evidence(uploads, rules) for uploads in (genuine, fakes))
     rules = replace(rules, threshold=threshold_for(of_genuine, rate))
-    if (fitted := _logistic_weights(of_genuine[:, None], of_fakes[:, None])) is not None:
+    if not keep_weights and (fitted := _logistic_weights(of_genuine[:, None], of_fakes[:, None])) is not None:
         rules = replace(rules, slope=float(fitted[0]))
     return rules
 
@@ -97,7 +142,7 @@ def threshold_for(genuine: Array, rate: float) -> float:
     upper tail, but never to below a value that was seen.
     """
     count = len(genuine)
-    rank = math.ceil((count + 1) * (1 - rate))
+    rank = math.ceil(round((count + 1) * (1 - rate), 6))
     seen = float(np.sort(genuine)[min(rank, count) - 1]) + 1e-6
     if rank <= count:
         return seen

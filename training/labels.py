@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
 from deepsift.transforms.detectors.interface import known_detectors
@@ -13,12 +15,19 @@ from deepsift.transforms.sources.listing import spellings
 
 _IS_FAKE = {"real": False, "genuine": False, "bonafide": False, "fake": True, "forged": True, "spoof": True}
 _DELIMITERS = ",;\t|"
-_COLUMNS = ("path", "label", "group", "dataset", "method", "emotion", "untouched")
+_COLUMNS = ("path", "uri", "label", "group", "dataset", "method", "emotion", "untouched", "sampling", "content_sha256")
 _PROTOCOL_LINE = re.compile(r"(?P<speaker>\S+) (?P<name>\S+) \S+ (?P<attack>\S+) (?P<key>bonafide|spoof)")
 
 
 class LabelsError(ValueError):
     """A list of labels cannot be used as it stands."""
+
+
+class Sampling(StrEnum):
+    """How an upload came to be labelled."""
+
+    RANDOM = "random"
+    QUEUE = "queue"  # for its score
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,17 @@ class Example:
     emotion: str = ""
     untouched: tuple[str, ...] = ()  # the branches for which a fake counts as genuine
     unknown: tuple[str, ...] = ()  # those for which it counts as neither
+    uri: str = ""  # set if it is named as in stored results; `path` then need not exist
+    content_sha256: str = ""
+    sampling: str = ""
+
+    @property
+    def location(self) -> str:
+        return self.uri or str(self.path)
+
+    def may_be(self, content_sha256: str | None) -> bool:
+        """Whether these can be the bytes that were labelled."""
+        return not self.content_sha256 or self.content_sha256 == content_sha256
 
     def is_fake_in(self, branch: str) -> bool:
         return self.is_fake and branch not in self.untouched
@@ -38,13 +58,13 @@ class Example:
 
 def read_labels(lists: Iterable[Path]) -> list[Example]:
     """The examples of all `lists`, each file once. Relative paths start from their list's folder."""
-    examples: dict[Path, Example] = {}
+    examples: dict[tuple[str, str], Example] = {}
     for labels in lists:
         for place, example in _read_list(labels):
-            if not example.path.is_file():
+            if not example.uri and not example.path.is_file():
                 raise LabelsError(f"{place}: there is no file {example.path}")
-            if examples.setdefault(example.path, example).is_fake != example.is_fake:
-                raise LabelsError(f"{place}: {example.path} is listed as both real and fake")
+            if examples.setdefault((example.location, example.content_sha256), example).is_fake != example.is_fake:
+                raise LabelsError(f"{place}: {example.location} is listed as both real and fake")
     return list(examples.values())
 
 
@@ -79,18 +99,34 @@ def _read_table(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
         place = f"{labels}, line {header_line + rows.line_num}"
         if any(cells[len(header) :]):
             raise LabelsError(f"{place}: more cells than columns; quote a value that contains '{delimiter}'")
-        named = dict(zip(header, cells, strict=False))
-        path, label, group, dataset, method, emotion, untouched = (named.get(name, "") for name in _COLUMNS)
-        if not path:
-            raise LabelsError(f"{place}: the path is empty")
-        file = _locate(labels.parent, path)
-        branches = tuple(untouched.lower().split())
-        if branches and not set(branches) <= set(known := known_detectors()):
-            raise LabelsError(f"{place}: 'untouched' is '{untouched}'; write any of {', '.join(known)}, with spaces")
         yield (
             place,
-            Example(file, _is_fake(label, place), group or str(file), dataset, method, emotion.lower(), branches),
+            _example(labels.parent, dict.fromkeys(_COLUMNS, "") | dict(zip(header, cells, strict=False)), place),
         )
+
+
+def _example(folder: Path, row: dict[str, str], place: str) -> Example:
+    if not row["path"] and not row["uri"]:
+        raise LabelsError(f"{place}: the path or uri is empty")
+    uri = "" if row["path"] else row["uri"] if "://" in row["uri"] else os.path.abspath(folder / row["uri"])
+    file = Path(uri) if uri else _locate(folder, row["path"])
+    untouched, sampling = tuple(row["untouched"].lower().split()), row["sampling"].lower()
+    if untouched and not set(untouched) <= set(known := known_detectors()):
+        raise LabelsError(f"{place}: 'untouched' is '{row['untouched']}'; write any of {', '.join(known)}, with spaces")
+    if sampling not in ("", *Sampling):
+        raise LabelsError(f"{place}: 'sampling' is '{row['sampling']}'; write {' or '.join(Sampling)}, or nothing")
+    return Example(
+        file,
+        _is_fake(row["label"], place),
+        row["group"] or uri or str(file),
+        row["dataset"],
+        row["method"],
+        row["emotion"].lower(),
+        untouched,
+        uri=uri,
+        content_sha256=row["content_sha256"].lower(),
+        sampling=sampling,
+    )
 
 
 def _find_header(labels: Path, lines: list[str]) -> tuple[int, str, list[str]]:
@@ -98,9 +134,9 @@ def _find_header(labels: Path, lines: list[str]) -> tuple[int, str, list[str]]:
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             names = [cell.strip().lower() for cell in cells]
-            if "path" in names and "label" in names:
+            if ("path" in names or "uri" in names) and "label" in names:
                 return number, delimiter, names
-    raise LabelsError(f"{labels} has no header line with the columns 'path' and 'label'")
+    raise LabelsError(f"{labels} has no header line with the columns 'label' and either 'path' or 'uri'")
 
 
 def _read_dfdc(labels: Path, text: str) -> Iterator[tuple[str, Example]]:

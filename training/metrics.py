@@ -1,7 +1,7 @@
 """How well scores separate fakes from genuine uploads, with intervals resampled by group."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 OVERALL, ALL = "overall", "all"
 
 _RESAMPLES = 1000
+_NOTHING_TO_FORGE = {"no_video", "no_audio"}  # a sound file is no miss of a branch that looks at pictures
 
 Interval = tuple[float, float]
 Labelled = tuple[Example, bool, Record]  # with whether it is fake in the branch at hand
@@ -23,17 +24,18 @@ Labelled = tuple[Example, bool, Record]  # with whether it is fake in the branch
 
 @dataclass(frozen=True)
 class Scores:
-    """The judged uploads of one slice."""
+    """The judged uploads of one slice, and the forgeries that got no score and so were missed."""
 
     is_fake: Array
     scores: Array
     groups: Array
+    missed_groups: Array = field(default_factory=lambda: np.array([], str))  # one for each such forgery
 
 
 @dataclass(frozen=True)
 class Slice:
     score: str  # overall, a branch or a signal
-    by: str  # all, dataset or method
+    by: str  # all, sampling, dataset or method
     value: str
     judged: Scores
     abstained: int
@@ -60,35 +62,43 @@ def slices(scanned: Sequence[Scanned]) -> Iterator[Slice]:
             ]
             failed = sum(record.status == Status.FAILED for *_, record in members)
             is_fake, scores, groups = zip(*judged, strict=True) if judged else ((), (), ())
-            columns = Scores(np.array(is_fake, bool), np.array(scores, float), np.array(groups))
+            missed = [e.group for e, fake, record in members if fake and _is_missed(record, name, branch)]
+            columns = Scores(np.array(is_fake, bool), np.array(scores, float), np.array(groups), np.array(missed))
             yield Slice(str(name), by, value, columns, len(members) - len(judged) - failed, failed)
 
 
 def measure(judged: Scores) -> dict[str, float | Interval]:
-    """The figures that the labels allow: ranking needs both classes."""
-    is_fake, scores = judged.is_fake, judged.scores
-    flagged = scores >= FLAGGED_FROM
-    figures: dict[str, float | Interval] = {"real": int((~is_fake).sum()), "fake": int(is_fake.sum())}
-    if not len(scores):
+    """The figures that the labels allow. A forgery without a score is a miss, but has no place in a ranking."""
+    missed = len(judged.missed_groups)
+    is_fake = np.pad(judged.is_fake, (0, missed), constant_values=True)
+    flagged = np.pad(judged.scores >= FLAGGED_FROM, (0, missed))
+    groups = np.array([*judged.groups, *judged.missed_groups])
+    figures: dict[str, float | Interval] = {
+        "real": int((~is_fake).sum()),
+        "fake": int(is_fake.sum()),
+        "unjudged_fake": missed,
+    }
+    if not len(groups):
         return figures
-    weights = resampling_weights(judged.groups)
+    weights = resampling_weights(groups)
     for name, members in (("false_alarm_rate", ~is_fake), ("recall", is_fake)):
         if members.any():
             figures[name] = float(flagged[members].mean())
-            figures[f"{name}_interval"] = _rate_interval(flagged[members], weights[:, members], judged.groups[members])
-    if is_fake.all() or not is_fake.any():
+            figures[f"{name}_interval"] = _rate_interval(flagged[members], weights[:, members], groups[members])
+    if judged.is_fake.all() or not judged.is_fake.any():
         return figures
-    false_alarms, recall, _ = metrics.roc_curve(is_fake, scores, drop_intermediate=False)
+    ranked = judged.is_fake, judged.scores
+    false_alarms, recall, _ = metrics.roc_curve(*ranked, drop_intermediate=False)
     return figures | {
-        "auc": float(metrics.roc_auc_score(is_fake, scores)),
-        "auc_interval": _interval(weighted_auc(is_fake, scores, weights)),
-        "pr_auc": float(metrics.average_precision_score(is_fake, scores)),
+        "auc": float(metrics.roc_auc_score(*ranked)),
+        "auc_interval": _interval(weighted_auc(*ranked, weights[:, : len(judged.scores)])),
+        "pr_auc": float(metrics.average_precision_score(*ranked)),
         "eer": float(np.interp(1, false_alarms + recall, false_alarms)),
-        "log_loss": float(metrics.log_loss(is_fake, scores)),
+        "log_loss": float(metrics.log_loss(*ranked)),
         "accuracy": float(metrics.accuracy_score(is_fake, flagged)),
         "precision": float(metrics.precision_score(is_fake, flagged, zero_division=0)),
         "f1": float(metrics.f1_score(is_fake, flagged, zero_division=0)),
-        "recall_at_1_percent": float(recall[false_alarms <= 0.01].max()),
+        "recall_at_1_percent": float(recall[false_alarms <= 0.01].max() * (1 - missed / is_fake.sum())),
     }
 
 
@@ -137,10 +147,17 @@ def _score(record: Record, name: str) -> float | None:
     return next((signal.score for signal in record.signals if signal.name == name), record.branch_score(name))
 
 
+def _is_missed(record: Record, name: str, branch: str) -> bool:
+    lacks_medium = any(part.branch == branch and part.reason in _NOTHING_TO_FORGE for part in record.abstentions)
+    return _score(record, name) is None and not lacks_medium
+
+
 def _groupings(labelled: list[Labelled]) -> Iterator[tuple[str, str, list[Labelled]]]:
     """Fakes stand against the genuine uploads of their own datasets, or against all where those have none."""
     genuine = [entry for entry in labelled if not entry[1]]
     yield ALL, ALL, labelled
+    for value in sorted({example.sampling for example, *_ in labelled} - {""}):
+        yield "sampling", value, [entry for entry in labelled if entry[0].sampling == value]
     for by in ("dataset", "method"):
         for value in sorted(
             {getattr(example, by) for example, is_fake, _ in labelled if is_fake or by == "dataset"} - {""}

@@ -6,15 +6,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from deepsift.training.labels import read_labels
+from deepsift.pipelines.arguments import build_parser
+from deepsift.pipelines.commands import learning
+from deepsift.training.labels import LabelsError, read_labels
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.recipes import PRESETS
 from deepsift.training.train import train_bundle
 from deepsift.training.workspace import Workspace
 from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle, save_bundle
+from deepsift.transforms.results.writer import write_records
+from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.verdicts.policy import Policy
+from deepsift.transforms.work import model_version
 from tests import media
 from tests.commands import run
+from tests.records import POLICY, record, spans
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +52,93 @@ def test_evaluate_calibrate_and_rescore(labels, tmp_path):
     shown = run("evaluate", labels, "--output", tmp_path, "--workers", 1).stdout
     rows = {(row["score"], row["value"]): row for row in json.loads((tmp_path / "metrics.json").read_text())["metrics"]}
     assert (rows["overall", "all"]["real"], rows["face", "tool1"]["fake"]) == (8, 4)
-    assert f"{rows['speech_cnn', 'all']['auc']:.3f}" in shown
+    assert f"{rows['speech', 'all']['auc']:.3f}" in shown and "auc" in rows["speech_cnn", "all"]
     assert {path.stem for path in tmp_path.glob("*.png")} == {"roc", "det", "precision_recall", "calibration"}
 
     results, bundle = tmp_path / "results", tmp_path / "bundle"
-    shown = run("calibrate", labels, "--results", results, "--output", bundle, "--workers", 1).stdout
+    shown = run("calibrate", labels, "--results", results, "--output", bundle, "--workers", 1, "--extrapolate").stdout
     assert "0 scanned" in shown and "cross-validated" in shown and "8 genuine uploads are too few" in shown
     assert "Rescored 16" in run("rescore", results, "--models", bundle).stdout
     assert {row["verdict"] for row in read_results(results).to_pylist() if "forged" not in row["uri"]} == {
         "not_flagged"
     }
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """A bundle, and its rows of 2,000 genuine uploads whose originals are gone. One in a hundred has a face."""
+    folder = tmp_path_factory.mktemp("stored")
+    bundle = replace(load_bundle(), weights={}, pretrained={}, policy=POLICY.to_json())
+    save_bundle(bundle, str(folder / "bundle"))
+    version, rows = model_version(bundle), []
+    for number, logit in enumerate(np.random.default_rng(0).normal(0, 1.5, 2000)):
+        judged = spans("speech", [logit]) + spans("face", [0] * (number % 100 == 0))
+        row = record(str(number), spans=judged, model_version=version, content_sha256=f"{number:x}")
+        rows.append(apply_policy(row, POLICY))
+    write_records(str(folder / "results"), rows)
+    return folder, rows
+
+
+@pytest.fixture
+def on_stored(stored, tmp_path, capsys):
+    """Runs a command on the stored rows with these lines of labels, and gives what it printed."""
+
+    def command(name, lines, *options, header="uri,label"):
+        (tmp_path / "labels.csv").write_text("\n".join([header, *lines]))
+        given = [name, tmp_path / "labels.csv", "--output", tmp_path / "out", *options]
+        given += ["--results", stored[0] / "results", "--models", stored[0] / "bundle"]
+        arguments = build_parser().parse_args(list(map(str, given)))
+        getattr(learning, name)(arguments)
+        return capsys.readouterr().out
+
+    return command
+
+
+def genuine(rows, *more):
+    return [",".join([row.uri, "genuine", *more]) for row in rows]
+
+
+def test_labels_from_the_top_of_a_queue_move_no_threshold(stored, on_stored, tmp_path):
+    rows = stored[1]
+    top = sorted(rows, key=lambda row: -row.score)
+    for unfair in (top[:20], top[:400], list({row.uri: row for row in top[:40] + rows[:400]}.values())):
+        with pytest.raises(LabelsError, match=r"no fair sample: \d+ of the \d+ genuine uploads score above"):
+            on_stored("calibrate", genuine(unfair), "--extrapolate")
+    with pytest.raises(LabelsError, match="all 400 labels come from the queue"):
+        on_stored("calibrate", genuine(rows[:400], "queue"), header="uri,label,sampling")
+    with pytest.raises(LabelsError, match=r"(?s)speech: 20 genuine.*takes 299.*rate 0.143 or more.*--extrapolate"):
+        on_stored("calibrate", genuine(rows[:20]))
+    assert not (tmp_path / "out").exists()
+
+
+def test_calibration_keeps_what_it_cannot_support_and_shows_the_change(stored, on_stored, tmp_path):
+    rows = stored[1]
+    queue = [row for row in rows[600:] if row.verdict == "flagged"]
+    shown = on_stored("calibrate", genuine(rows[:600], "random") + genuine(queue, "queue"), header="uri,label,sampling")
+    policy = Policy.from_json(load_bundle(str(tmp_path / "out")).policy)
+    assert policy.branches["face"] == POLICY.branches["face"] and "face keeps its threshold: 6 genuine" in shown
+    before, after = (sum(apply_policy(row, p).verdict == "flagged" for row in rows) for p in (POLICY, policy))
+    assert 0 < after <= 20 < before
+    assert shown.partition("2,000 stored uploads")[2].count(f"{before} to {after}") == 2  # speech, and overall
+
+
+def test_evaluate_compares_bundles_on_one_screen_without_the_originals(stored, on_stored, tmp_path):
+    folder, rows = stored
+    lenient = Policy({name: replace(rules, threshold=100) for name, rules in POLICY.branches.items()})
+    save_bundle(replace(load_bundle(str(folder / "bundle")), policy=lenient.to_json()), str(tmp_path / "lenient"))
+    lines = [f"{row.uri},{'fake' if row.score > 0.2 else 'real'},set {n % 40}" for n, row in enumerate(rows[:200])]
+    flagged = sum(row.verdict == "flagged" for row in rows[:200])
+    shown = on_stored("evaluate", lines, "--compare", tmp_path / "lenient", header="uri,label,dataset")
+    assert f"Only A flags {flagged} forged and 0 genuine. Only B flags 0 forged" in shown
+    assert json.loads((tmp_path / "out/compared/metrics.json").read_text())["metrics"][0]["recall"] == 0
+    shown = on_stored("evaluate", lines, header="uri,label,dataset").splitlines()
+    assert len(shown) <= 24 and max(map(len, shown[:-1])) <= 110
+
+
+@pytest.mark.parametrize("line", ["/uploads/unknown,real,", "/uploads/1,real,other bytes"])
+def test_a_label_without_a_row_or_an_original_is_named(line, on_stored):
+    with pytest.raises(LabelsError, match=f"gone or changed, such as {line.split(',')[0]}"):
+        on_stored("evaluate", ["/uploads/0,real,", line], header="uri,label,content_sha256")
 
 
 def test_fine_tuning_one_branch_keeps_the_others(labels, tmp_path, scan):

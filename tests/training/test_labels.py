@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepsift.training.labels import Example, LabelsError, read_labels
+from deepsift.training.originals import with_originals
 from deepsift.training.splits import split
 
 
@@ -52,6 +54,7 @@ def test_any_way_of_saving_gives_the_same_examples(folder, delimiter, newline, m
         ("path,label\nb, é.mp4,real", "line 2: more cells than columns"),
         ("path,label,label\na.mp4,real,fake", "two columns named 'label'"),
         ("path,label,untouched\na.mp4,fake,nose", "line 2: 'untouched'"),
+        ("uri,label,sampling\na.mp4,fake,top", "line 2: 'sampling' is 'top'"),
         ("file,label\na.mp4,real", "no header line"),
         ("path,label\n", "lists no files"),
     ],
@@ -87,3 +90,11 @@ def test_accents_match_however_they_are_composed(tmp_path):
     (tmp_path / "caf\u00e9.mp4").touch()
     (tmp_path / "labels.csv").write_text("path,label\ncafe\u0301.mp4,real\n", encoding="utf-8")
     assert [example.path.name for example in read_labels([tmp_path / "labels.csv"])] == ["caf\u00e9.mp4"]
+
+
+def test_a_uri_needs_no_file_and_training_takes_only_the_labelled_bytes(folder):
+    empty = hashlib.sha256().hexdigest()
+    lines = [f"a.mp4,forged,{empty}", "a.mp4,genuine,0123", "/gone.mp4,genuine,", "gs://bucket//a.mp4,forged,"]
+    examples = read(folder, "\n".join(["URI,label,content_sha256", *lines]))
+    assert [example.uri for example in examples] == [str(folder / "a.mp4")] * 2 + ["/gone.mp4", "gs://bucket//a.mp4"]
+    assert with_originals(examples[:3], folder / "downloads") == (examples[:1], examples[1:3])

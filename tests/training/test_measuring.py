@@ -1,5 +1,6 @@
 """Metrics and calibration, on scores whose truth is known."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,12 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from deepsift.training.calibration import calibrate, cross_validate, threshold_for
-from deepsift.training.labels import Example
+from deepsift.training.calibration import calibrate, cross_validate, targets_of, threshold_for
+from deepsift.training.changes import describe_changes
+from deepsift.training.labels import Example, LabelsError
 from deepsift.training.metrics import Scores, measure, slices, weighted_auc
-from deepsift.transforms.results.record import Span
+from deepsift.training.refusals import require_fair_sample
+from deepsift.transforms.results.record import Abstention, Span
 from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
@@ -80,6 +83,23 @@ def test_slices_count_abstentions_and_untouched_branches():
     assert (parts["speech", "all"].abstained, parts["speech", "all"].failed) == (1, 1)
 
 
+def test_a_forgery_that_nothing_judged_is_a_miss():
+    silent = record(abstentions=[Abstention("speech", "no_audio")])
+    rows = scanned([0, 1]) + scanned([9], True)
+    rows += [(Example(Path(), True, str(n)), row) for n, row in enumerate([record(status="failed"), record(), silent])]
+    figures = {part.score: measure(part.judged) for part in slices(rows)}
+    wanted = {"fake": 4, "unjudged_fake": 3, "recall": 1 / 4, "recall_at_1_percent": 1 / 4, "accuracy": 3 / 6, "auc": 1}
+    assert {name: figures["overall"][name] for name in wanted} == wanted
+    assert figures["speech"]["recall"] == 1 / 3  # an upload without sound cannot have forged speech
+    assert measure(next(slices(rows[3:])).judged)["recall"] == 0
+
+
+def test_the_count_that_a_rate_needs_takes_no_extrapolation():
+    target = targets_of(POLICY, [], 0.01)[0]
+    assert target.needed == 299
+    assert threshold_for(np.arange(299.0), target.rate) == pytest.approx(298)
+
+
 @pytest.mark.parametrize("count", [30, 2000])
 def test_a_threshold_holds_its_rate_on_new_uploads(count):
     rng = np.random.default_rng(0)
@@ -111,3 +131,20 @@ def test_fusion_moves_to_the_signal_that_helps():
         for n, is_fake in enumerate([False, True] * 100)
     ]
     assert calibrate(policy, rows, 0.1).policy.branches["speech"].cues["only"].weights["telling"] > 0.8
+    kept = calibrate(policy, rows, 0.1, keep_weights=True).policy.branches["speech"]
+    assert kept.cues["only"].weights == {"useless": 1, "telling": 0} and kept.threshold != 2
+
+
+def test_flagged_genuine_uploads_are_refused_where_nothing_shows_them_to_be_typical():
+    top = scanned(np.linspace(3, 20, 20))
+    with pytest.raises(LabelsError, match="20 of the 20 genuine uploads are flagged"):
+        require_fair_sample(top, [])
+    require_fair_sample(top, [row for _, row in scanned(np.linspace(3, 20, 50))])
+    require_fair_sample(scanned(np.linspace(3, 20, 20), sampling="random"), [])
+
+
+def test_a_branch_that_falls_silent_is_named():
+    rows = [row for _, row in scanned([0, 5, 6])]
+    deaf = Policy({**POLICY.branches, "speech": replace(POLICY.branches["speech"], threshold=19.8)})
+    shown = describe_changes(POLICY, deaf, rows)
+    assert "2.50 to 19.80" in shown and "speech flagged 2 of these uploads, and would now flag none" in shown
