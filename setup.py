@@ -26,6 +26,7 @@ setup(
     },
     entry_points={"console_scripts": ["deepsift = deepsift.pipelines.cli:main"]},
     install_requires=[
+        "aiohttp>=3.11",
         # Held to one release: the local runners are extended through names that Beam does not promise.
         "apache-beam[gcp]~=2.79.0",
         "av~=18.1",
@@ -50,6 +51,7 @@ setup(
         "pocketsphinx~=5.1",
         "psutil>=6",
         "pyarrow>=26",
+        "requests>=2.32",
         "s3fs>=2026.9",
         "safetensors>=0.4",
         "scikit-learn~=1.9",
@@ -66,14 +68,17 @@ setup(
         "train": TRAIN,
         "dev": [
             *TRAIN,
+            "flask-cors",  # with Flask, for the server of moto
             "hypothesis",
             "kubernetes-validate",
+            "moto[s3]",
             "mypy~=2.5",
             "playwright",
             "pytest",
             "pytest-xdist",
             "ruff~=0.17.0",
             "sqlglot",
+            "standardwebhooks",
         ],
     },
 )

@@ -11,6 +11,7 @@ from importlib import metadata
 
 from deepsift.pipelines.arguments import build_parser
 from deepsift.pipelines.exits import WORK_REMAINS, WRONG_USE, UsageError, cause_of
+from deepsift.transforms.sources.links import redacted
 
 _QUIET_LIBRARIES = {
     "GRPC_VERBOSITY": "NONE",
@@ -27,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"deepsift {metadata.version('deepsift')}")
     arguments, rest = parser.parse_known_args(argv)
     if rest and not arguments.takes_beam_options:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        parser.error(redacted(f"unrecognized arguments: {' '.join(rest)}"))
     arguments.beam_options = rest
     _configure_libraries(arguments)
     module, _, function = arguments.handler.partition(":")
@@ -58,7 +59,7 @@ def _configure_libraries(arguments: argparse.Namespace) -> None:
 
 def _is_wrong_use(error: Exception) -> bool:
     from deepsift.training.labels import LabelsError
-    from deepsift.transforms.sources.listing import InputError
+    from deepsift.transforms.sources.storage import InputError
     from deepsift.transforms.work import UnknownDetectorError
 
     return isinstance(error, UsageError | InputError | LabelsError | UnknownDetectorError)

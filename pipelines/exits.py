@@ -5,6 +5,8 @@ import re
 import sys
 from typing import NoReturn
 
+from deepsift.transforms.sources.links import redacted
+
 DONE, WORK_REMAINS, WRONG_USE = 0, 1, 2
 
 
@@ -14,7 +16,7 @@ class UsageError(Exception):
 
 def cause_of(error: BaseException) -> str:
     """One line, without the worker's traceback and the step's name that Beam adds."""
-    text = re.sub(r" ?\[while running .*\]", "", str(error)).strip() or repr(error)
+    text = redacted(re.sub(r" ?\[while running .*\]", "", str(error)).strip() or repr(error))
     if "Traceback (most recent call last)" in text:
         return re.sub(r"^[\w.]+(Error|Exception): ", "", text.splitlines()[-1])
     return text

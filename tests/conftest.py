@@ -11,7 +11,7 @@ os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.services"]
+pytest_plugins = ["tests.services", "tests.servers"]
 
 
 @pytest.fixture(scope="session")

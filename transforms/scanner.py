@@ -24,7 +24,8 @@ from deepsift.transforms.detectors.interface import detector_named
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.media.decoder import Decoder, Media
 from deepsift.transforms.results.record import Attribute, Record, Status
-from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.sources.content import Content, HeldUpload
+from deepsift.transforms.sources.upload import Upload, as_text
 from deepsift.transforms.timing import StageTimes
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.work import ScanSettings, Work, augmented
@@ -70,17 +71,18 @@ class Scanner:
 
     def signals(self, upload: Upload, times: StageTimes | None = None) -> Record:
         """The upload's record before any policy, `failed` if it is at fault. Faults of storage or models are raised."""
+        attributes = sorted(upload.all_attributes().items())
         with self._decoder() as decoder:
             started = time.monotonic()
             outcome = self._outcome(upload, decoder, times or StageTimes())
         scope = self.work.scope(was_cut=outcome.get("error_code") == ErrorCode.DURATION_LIMIT)
         return Record(
             scan_id=self.work.scan_id(upload, scope),
-            uri=_as_text(upload.uri),
+            uri=as_text(upload.uri),
             source_version=upload.version,
             uploaded_at=upload.uploaded_at,
             size_bytes=upload.size_bytes,
-            attributes=[Attribute(_as_text(key), _as_text(value)) for key, value in sorted(upload.attributes.items())],
+            attributes=[Attribute(as_text(key), as_text(value)) for key, value in attributes],
             model_version=self.work.model_version,
             policy_version=self.work.policy.version,
             scanned_at=datetime.now(UTC),
@@ -95,7 +97,7 @@ class Scanner:
             return analyse(media, detectors, self._models, self._limits, times)
 
         try:
-            with upload.open() as file:
+            with upload.open(self._limits) as file:
                 try:
                     columns = dict(vars(decoder.run(file, run_detectors)))
                     problem = columns.pop("problem")
@@ -135,15 +137,16 @@ def shared_scanner(settings: ScanSettings, expected_version: str | None = None) 
 
 
 def score_file(
-    location: str | os.PathLike[str],
+    location: str | os.PathLike[str] | Content,
     models: str = STARTER,
     triton: TritonServer | None = None,
     *,
     detectors: Sequence[str] | None = None,
 ) -> Record:
-    """Score one local file or gs:// object. The models stay loaded for the next call."""
+    """Score one file, by its name or link or from its bytes. The models stay loaded for the next call."""
     settings = ScanSettings(models, triton, detectors=detector_names(detectors))
-    return shared_scanner(settings).scan(Upload.at(os.fspath(location)))
+    upload = Upload.at(os.fspath(location)) if isinstance(location, str | os.PathLike) else HeldUpload.of(location)
+    return shared_scanner(settings).scan(upload)
 
 
 def detector_names(given: Sequence[str] | None) -> tuple[str, ...] | None:
@@ -169,9 +172,4 @@ def _sha256(file: IO[bytes]) -> str:
 
 
 def _error_columns(error: UploadError) -> dict[str, str]:
-    return {"error_code": error.code, "error_message": _as_text(error.message)}
-
-
-def _as_text(name: str) -> str:
-    """Parquet holds UTF-8, so a byte of a file name that is not becomes an escape such as \\xe9."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return {"error_code": error.code, "error_message": as_text(error.message)}

@@ -14,7 +14,7 @@ from deepsift.serving.bundle import HUB, STARTER
 from deepsift.serving.triton.address import TritonServer
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.scanner import detector_names, plan_work
-from deepsift.transforms.sources import storage
+from deepsift.transforms.sources import links, storage
 from deepsift.transforms.work import ScanSettings
 
 _WORKER_BYTES = 2 * 2**30
@@ -22,8 +22,8 @@ _COMMIT_SECONDS = {False: 25, True: 5}  # by whether the job streams
 
 
 def job_from(arguments: argparse.Namespace, output: str) -> Job:
-    if "://" in output and not output.startswith((storage.GCS, "file://")):
-        raise UsageError(f"{output}: results go to a local folder or to gs://")
+    if not storage.is_supported(output):
+        raise UsageError(f"{output}: results go to a local folder, gs:// or s3://")
     if os.path.isfile(output):
         raise UsageError(f"{output} is a file; results go to a folder")
     is_named = arguments.models == STARTER or arguments.models.startswith(HUB)
@@ -53,7 +53,7 @@ def job_from(arguments: argparse.Namespace, output: str) -> Job:
 def require_shared_storage(job: Job, locations: Sequence[str]) -> None:
     if job.runner.startswith("dataflow"):
         for location in locations:
-            if not location.removeprefix("@").startswith(storage.GCS):
+            if not (storage.is_remote(location.removeprefix("@")) or links.is_link(location)):
                 raise UsageError(f"{location} is on this machine, where Dataflow's workers cannot reach it; use gs://")
 
 

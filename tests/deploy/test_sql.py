@@ -84,6 +84,7 @@ def test_the_library_the_report_and_both_views_agree_on_the_current_row(tmp_path
         "/replaced by an older file": ({}, {"source_version": "0", "uploaded_at": long_ago, "hours": 1}),
         "gs://b/announced out of order": ({"source_version": "9", "uploaded_at": long_ago, "hours": 1}, {}),
         "/found later": ({"source_version": "missing", "uploaded_at": None}, {"hours": 1}),
+        "/deleted later": ({"source_version": "missing", "uploaded_at": None, "hours": 1}, {}),
         "/narrowed later": ({"scope": narrowed, "hours": 1}, {}),
         "/replaced, then narrowed": ({}, {"source_version": "2", "scope": narrowed, "hours": 1}),
         "/new weights": ({}, {"model_version": "n", "hours": 30}),

@@ -82,7 +82,7 @@ def test_what_is_scanned_again(tmp_path):
     [
         (["nowhere"], "nowhere: no such file"),
         (["nowhere/*.mp4"], "no match"),
-        (["https://example.invalid/a.mp4"], "only local paths and gs://"),
+        (["ftp://127.0.0.1/a.mp4"], "use a local path"),
         ([media.SAMPLE, "--retry-faild"], "--retry-faild"),
         ([media.SAMPLE, "--workers", "0"], "above zero"),
     ],

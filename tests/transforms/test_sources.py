@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepsift.transforms.sources.arrivals import Arrivals
-from deepsift.transforms.sources.listing import InputError, Unlisted, list_uploads, resolve_input
+from deepsift.transforms.sources.listing import Unlisted, list_uploads, resolve_input
 from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice
+from deepsift.transforms.sources.storage import InputError
 from deepsift.transforms.sources.upload import Upload
 
 NAMES = ["a.mp4", "[a].mp4", "*.mp4", "100%20 é.mov", "a::b", ".hidden", "_x", "~y", "deep/er/b.mp4"]
@@ -80,12 +81,6 @@ def test_a_list_saved_on_windows(folder):
     assert listed(f"@{folder}/list.txt", folder) == ["100%20 é.mov", "a.mp4", "deep/er/b.mp4", "gone.mp4"]
     (folder / "list.txt").write_text("a.mp4", encoding="utf-16")
     with pytest.raises(InputError, match="not UTF-8"):
-        resolve_input(f"@{folder}/list.txt")
-
-
-def test_a_link_in_a_list_does_not_show_its_signature(folder):
-    (folder / "list.txt").write_text("https://me:SECRET@127.0.0.1/a.mp4?X-Amz-Signature=SECRET")
-    with pytest.raises(InputError, match=r"^https://127.0.0.1/a.mp4: only"):
         resolve_input(f"@{folder}/list.txt")
 
 

@@ -7,7 +7,6 @@ a second compaction can leave a row twice for a while, but never loses it.
 
 import itertools
 import os
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,7 +23,6 @@ from deepsift.transforms.sources import storage
 
 _ROWS_PER_FILE = 100_000
 _BYTES_PER_FILE = 256 * 2**20  # in memory
-_ABANDONED_SECONDS = 3600
 
 
 @dataclass
@@ -55,7 +53,8 @@ def compact(output: str) -> Compaction:
                 storage.delete(part.uri)
                 done.files_merged += 1
                 done.rows_dropped += int((~part.keep).sum())
-    _delete_abandoned_writes(output)
+    for folder in partitions(output):
+        storage.delete_abandoned_writes(folder)
     return done
 
 
@@ -93,14 +92,3 @@ def _merge(parts: list[_Part]) -> Iterator[tuple[list[_Part], pa.Table]]:
             merged, tables, rows, size = [], [], 0, 0
     if merged:
         yield merged, pa.concat_tables(tables)
-
-
-def _delete_abandoned_writes(output: str) -> None:
-    for folder in partitions(output):
-        for uri in storage.list_names(folder):
-            if uri.endswith(storage.UNFINISHED_SUFFIX):
-                try:
-                    if time.time() - os.path.getmtime(uri) > _ABANDONED_SECONDS:
-                        storage.delete(uri)
-                except FileNotFoundError:  # a running scan has just committed it
-                    continue

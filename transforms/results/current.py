@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.sources import storage
+from deepsift.transforms.sources.upload import MISSING
 
 SCAN_KEYS = ["scan_id", "scanned_at"]
 UPLOAD_KEYS = [*SCAN_KEYS, "uri", "source_version", "uploaded_at", "scope"]
@@ -31,9 +32,11 @@ def _version_order(table: pa.Table) -> dict[str, pa.Array]:
     """The version that a scan saw last is the newest, since a copy or a move can give a file an older time.
 
     Cloud Storage announces generations in any order, so there the time of creation decides.
+    That a file was missing is no version of it, and hides no verdict.
     """
     created = pc.if_else(pc.starts_with(table["uri"], storage.GCS), table["uploaded_at"], None)
-    times = pc.coalesce(created, table["scanned_at"]).cast(pa.int64()).to_numpy()
+    times = pc.coalesce(created, table["scanned_at"]).cast(pa.int64())
+    times = pc.if_else(pc.equal(table["source_version"], MISSING), 0, times).to_numpy()
     versions, latest = _versions(table), np.full(len(table), np.iinfo(np.int64).min)
     np.maximum.at(latest, versions, times)
     return {"uri": table["uri"], "seen_at": pa.array(latest[versions]), "source_version": table["source_version"]}

@@ -38,7 +38,7 @@ def write_file(uri: str, table: pa.Table) -> None:
 
 def read_file(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
     try:
-        with storage.filesystem(uri).open(uri, "rb") if uri.startswith(storage.GCS) else pa.OSFile(uri) as source:
+        with storage.filesystem(uri).open(uri, "rb") if storage.is_remote(uri) else pa.OSFile(uri) as source:
             file = pq.ParquetFile(source, page_checksum_verification=True)
             version = (file.metadata.metadata or {}).get(_VERSION_KEY)
             if version is None:

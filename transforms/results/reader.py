@@ -51,7 +51,7 @@ def read_files(output: str, columns: Sequence[str] | None) -> Iterator[tuple[str
             return None
 
     with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
-        each = pool.map if output.startswith(storage.GCS) else map
+        each = pool.map if storage.is_remote(output) else map
         listings_due = 2  # a listing that overlaps a rewrite can miss both the old files and the new one
         while listings_due:
             listings_due -= 1

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from deepsift.transforms.output_names import DEFERRED, REJECTED
@@ -21,7 +21,7 @@ def keep_rejected(output: str, attributes: Mapping[str, str], data: bytes, reaso
 
 
 def keep_deferred(output: str, upload: Upload, reason: str) -> None:
-    _keep(f"{output}/{DEFERRED}/{upload.key}.json", {"upload": asdict(upload)}, reason)
+    _keep(f"{output}/{DEFERRED}/{upload.key}.json", {"upload": asdict(replace(upload, link=None))}, reason)
 
 
 def read_deferred(output: str) -> dict[str, Upload]:

@@ -15,6 +15,7 @@ _SIGNING = re.compile(
 _AZURE_SIGNING = re.compile(r"sig|s[vrpte]|ss|srt|spr|sip|si|sk(oid|tid|t|e|s|v)|rsc[cdelt]")
 # These may be all that tells two files apart, unless the path is a file's name.
 _TOKEN = re.compile(r"(access_|auth_)?token|sig|hmac|exp|auth|jwt")
+_SIGN_OF_A_SECRET = re.compile(r"://[^/]*@|[?&][^=&]*(sig|token|key|secret|auth|hmac|jwt|hdnts|pass)[^=&]*=", re.I)
 _DIGEST = re.compile(r"query-[0-9a-f]{16}")
 
 
@@ -34,6 +35,20 @@ def public_name(url: str) -> str:
     naming = sorted(pair for pair in query if not any(names.fullmatch(pair[0].lower()) for names in volatile))
     fragment = f"query-{_digest(naming)}" if naming else parts.fragment * bool(_DIGEST.fullmatch(parts.fragment))
     return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", fragment))
+
+
+def unsigned(url: str) -> str:
+    """A URL as it stands, or its public name if it shows any sign of a secret."""
+    return public_name(url) if _SIGN_OF_A_SECRET.search(url) else url
+
+
+def redacted(text: str) -> str:
+    """For a message that may quote a URL."""
+    return re.sub(r"""\w+://[^\s'"]+""", lambda url: _redacted(url[0]), text)
+
+
+def _redacted(url: str) -> str:
+    return url if url.startswith(("gs://", "s3://", "hf://", "file://")) else re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
 
 
 def _digest(value: object) -> str:

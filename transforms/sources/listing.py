@@ -1,24 +1,26 @@
-"""From files, folders, globs and @lists to uploads."""
+"""From files, folders, globs, links and @lists to uploads."""
 
 import errno
 import fnmatch
+import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from deepsift.transforms.output_names import is_our_output
-from deepsift.transforms.sources import links, storage
+from deepsift.transforms.sources import buckets, links, storage
+from deepsift.transforms.sources.lists import check_list, read_list, unquoted
+from deepsift.transforms.sources.storage import InputError
 from deepsift.transforms.sources.upload import Upload
 
 _WILDCARD = re.compile(r"[*?\[]")
 _NO_SUCH_FILE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
-
-
-class InputError(ValueError):
-    """An input names nothing that can be scanned."""
+_LOOK_UPS_AT_ONCE = 16
+_ENTRIES_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -34,32 +36,37 @@ Found = Upload | Unlisted
 
 def resolve_input(given: str) -> str:
     """The input in a form that means the same on any worker. Raises if it names nothing."""
-    if "://" in given and not given.removeprefix("@").startswith((storage.GCS, "file://")):
-        raise InputError(f"{links.public_name(given)}: only local paths and gs:// names can be scanned")
+    if links.is_link(given):
+        return given
     if given.startswith("@") and not os.path.lexists(given):
         uri = storage.absolute(given[1:])
-        _read_list(uri)
+        check_list(uri)
         return f"@{uri}"
+    if not storage.is_supported(given):
+        raise InputError(storage.unsupported(given, also_links=True))
     uri = storage.absolute(given)
-    if not given or (_info(uri) is None and next(_glob(uri), None) is None):
+    try:
+        exists = bool(given) and bool(_info(uri) or next(_glob(uri), None))
+    except Exception as error:  # each storage library has its own
+        raise OSError(f"cannot list {given}: {error}") from error
+    if not exists:
         raise InputError(f"{given}: no such file or folder" + (", and no match" if _WILDCARD.search(given) else ""))
     return uri
 
 
 def list_uploads(resolved: str, output: str | None = None) -> Iterator[Found]:
     """Everything that a resolved input names, but for the results under `output`."""
-    for uri in _read_list(resolved[1:]) if resolved.startswith("@") else [resolved]:
-        try:
-            # What exists under a name is meant, even if the name could be read as a pattern.
-            info = _info(uri)
-            matches = [(uri, info)] if info else list(_glob(uri))
-        except OSError as error:
-            yield Unlisted(uri, str(error))
-            continue
-        if not matches:
-            yield Upload.missing(uri)
-        for match, info in matches:
-            yield from _walk(match, info, output, frozenset())
+    if not resolved.startswith("@"):
+        yield from _uploads_at(resolved, output)
+        return
+    folder, entries = os.path.dirname(resolved[1:]), read_list(resolved[1:])
+    with ThreadPoolExecutor(_LOOK_UPS_AT_ONCE) as pool:
+        while batch := list(itertools.islice(entries, _ENTRIES_AT_ONCE)):
+            uris = [_listed_uri(folder, entry.location) for entry in batch]
+            each = map if all(map(os.path.isabs, uris)) else pool.map
+            for entry, listing in zip(batch, each(lambda uri: _started(_uploads_at(uri, output)), uris), strict=True):
+                for found in listing:
+                    yield found.with_attributes(entry.attributes) if isinstance(found, Upload) else found
 
 
 def spellings(path: str) -> list[str]:
@@ -70,29 +77,38 @@ def spellings(path: str) -> list[str]:
     )
 
 
-def _read_list(uri: str) -> list[str]:
-    """One entry a line. A relative one starts from the list's folder, or else from the current one."""
-    try:
-        text = storage.read_bytes(uri).decode("utf-8-sig")
-    except (FileNotFoundError, IsADirectoryError):
-        raise InputError(f"{uri}: no such list") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{uri}: the list is not UTF-8 text; save it as UTF-8") from None
-    if "\0" in text:
-        raise InputError(f"{uri}: the list is not UTF-8 text; save it as UTF-8")
-    return [_listed_uri(os.path.dirname(uri), line) for line in re.split(r"[\r\n]+", text) if line.strip()]
+def _started(listing: Iterator[Found]) -> Iterable[Found]:
+    """The same listing, after the request that its first element takes."""
+    return itertools.chain(list(itertools.islice(listing, 1)), listing)
 
 
 def _listed_uri(folder: str, line: str) -> str:
-    entry = line.strip().removeprefix('"').removesuffix('"')  # as Windows's "Copy as path" writes it
-    if entry.startswith((storage.GCS, "file://")):
+    """A relative entry starts from the list's folder, or else from the current one."""
+    entry = unquoted(line)
+    if links.is_link(entry):
+        return entry
+    if storage.is_remote(entry) or entry.startswith("file://"):
         return storage.absolute(entry)
-    if "://" in entry:
-        raise InputError(f"{links.public_name(entry)}: only local paths and gs:// names can be scanned")
-    if folder.startswith(storage.GCS):
+    if storage.is_remote(folder):
         return entry if entry.startswith("/") else f"{folder}/{entry}"
-    candidates = [os.path.join(start, name) for start in (folder, os.getcwd()) for name in [line, *spellings(entry)]]
+    candidates = (os.path.join(start, name) for start in (folder, os.curdir) for name in [line, *spellings(entry)])
     return storage.absolute(next(filter(os.path.lexists, candidates), os.path.join(folder, entry)))
+
+
+def _uploads_at(uri: str, output: str | None) -> Iterator[Found]:
+    try:
+        if links.is_link(uri):
+            yield Upload.at(uri)
+            return
+        # What exists under a name is meant, even if the name could be read as a pattern.
+        info, is_missing = _info(uri), True
+        for match, entry in [(uri, info)] if info else _glob(uri):
+            is_missing = False
+            yield from _walk(match, entry, output, frozenset())
+        if is_missing:
+            yield Upload.missing(uri)
+    except Exception as error:  # each storage library has its own
+        yield Unlisted(links.public_name(uri) if links.is_link(uri) else uri, str(error) or repr(error))
 
 
 def _walk(uri: str, info: Mapping[str, Any] | None, output: str | None, above: frozenset[str]) -> Iterator[Found]:
@@ -102,7 +118,10 @@ def _walk(uri: str, info: Mapping[str, Any] | None, output: str | None, above: f
         yield Upload.missing(uri)
     elif info["type"] != "directory":
         yield Upload.from_info(uri, info)
-    elif (real := uri if uri.startswith(storage.GCS) else os.path.realpath(uri)) not in above:
+    elif storage.is_remote(uri):
+        for name, item in buckets.objects(f"{uri}/"):
+            yield from _walk(name, item, output, above)
+    elif (real := os.path.realpath(uri)) not in above:
         try:
             entries = _entries(uri)
         except OSError as error:
@@ -119,8 +138,22 @@ def _glob(pattern: str) -> Iterator[tuple[str, Mapping[str, Any] | None]]:
     parts = pattern.split("/")
     wild = [index for index, part in enumerate(parts) if _WILDCARD.search(part)]
     first = next((index for index in wild if _info("/".join(parts[: index + 1])) is None), None)
-    if first is not None and (info := _info(folder := "/".join(parts[:first]) or "/")):
+    if first is None or not (info := _info(folder := "/".join(parts[:first]) or "/")):
+        return
+    if not storage.is_remote(folder):
         yield from _matches(folder, info, parts[first:])
+        return
+    for uri, item in buckets.objects(f"{folder}/{_WILDCARD.split(parts[first])[0]}"):
+        if _lies_in_a_match(uri.split("/")[first:], parts[first:]):
+            yield uri, item
+
+
+def _lies_in_a_match(names: Sequence[str], parts: Sequence[str]) -> bool:
+    if not parts or not names:
+        return not parts
+    if parts[0] == "**":
+        return _lies_in_a_match(names, parts[1:]) or _lies_in_a_match(names[1:], parts)
+    return fnmatch.fnmatchcase(names[0], parts[0]) and _lies_in_a_match(names[1:], parts[1:])
 
 
 def _matches(
@@ -139,13 +172,9 @@ def _matches(
 
 
 def _entries(folder: str) -> list[tuple[str, Mapping[str, Any] | None]]:
-    """A folder's entries, with links followed. The information is None for a broken link."""
-    entries = []
-    for info in storage.filesystem(folder).ls(folder, detail=True):
-        uri = storage.uri_in(folder, info["name"])
-        is_folder_marker = uri.endswith("/") and not info["size"]
-        if uri != folder and not is_folder_marker:
-            entries.append((uri, _info(uri) if info.get("islink") else info))
+    """A local folder's entries, with links followed. The information is None for a broken link."""
+    infos = storage.filesystem(folder).ls(folder, detail=True)
+    entries = [(info["name"], _info(info["name"]) if info.get("islink") else info) for info in infos]
     return sorted(entries, key=lambda entry: entry[0])
 
 

@@ -28,7 +28,8 @@ SELECT
   latency_seconds
 FROM timed
 QUALIFY ROW_NUMBER() OVER (
-  PARTITION BY uri ORDER BY seen_at DESC, source_version DESC, scope IS NULL DESC, scanned_at DESC, scan_id DESC
+  PARTITION BY uri
+  ORDER BY source_version = 'missing', seen_at DESC, source_version DESC, scope IS NULL DESC, scanned_at DESC, scan_id DESC
 ) = 1;
 
 CREATE OR REPLACE VIEW deepsift.branch_scores AS

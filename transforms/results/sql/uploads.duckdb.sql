@@ -42,7 +42,8 @@ SELECT
   latency_seconds
 FROM timed
 QUALIFY row_number() OVER (
-  PARTITION BY uri ORDER BY seen_at DESC, source_version DESC, scope IS NULL DESC, scanned_at DESC, scan_id DESC
+  PARTITION BY uri
+  ORDER BY source_version = 'missing', seen_at DESC, source_version DESC, scope IS NULL DESC, scanned_at DESC, scan_id DESC
 ) = 1;
 
 CREATE OR REPLACE VIEW branch_scores AS

@@ -1,0 +1,91 @@
+"""Uploads, results and bundles in S3 and Cloud Storage."""
+
+import gzip
+import json
+
+import pytest
+
+from deepsift.transforms import read_results, score_file
+from deepsift.transforms.results.compaction import compact
+from deepsift.transforms.results.writer import write_records
+from deepsift.transforms.sources import storage
+from deepsift.transforms.sources.listing import list_uploads, resolve_input
+from deepsift.transforms.sources.upload import Upload, UploadChangedError
+from tests import media
+from tests.records import record
+from tests.servers import web_server
+
+NAMES = ["/rooted.mp4", "in/[a] é+1.mp4", "in/deep/b.mp4", "in/deep/c.wav", "in/double//slash.mp4", "inner.mp4"]
+
+
+@pytest.fixture(params=["s3", "gs"])
+def remote(request):
+    return (
+        request.getfixturevalue("s3_bucket") if request.param == "s3" else f"gs://{request.getfixturevalue('bucket')}"
+    )
+
+
+def test_every_name_is_listed_and_opened(remote):
+    for name in NAMES:
+        storage.write_atomically(f"{remote}/{name}", name.encode())
+
+    def listed(pattern):
+        return sorted(found.uri.removeprefix(f"{remote}/") for found in list_uploads(resolve_input(remote + pattern)))
+
+    assert listed("") == NAMES
+    assert listed("/in/") == NAMES[1:5]
+    assert listed("/in/**/*.mp4") == [NAMES[1], NAMES[2], NAMES[4]]
+    assert listed("/in/de*") == NAMES[2:4]
+    assert listed(f"/{NAMES[1]}") == [NAMES[1]]
+    for upload in list_uploads(remote):
+        with upload.open() as file:
+            assert upload.uri == f"{remote}/{file.read().decode()}"
+        assert Upload.at(upload.uri).key == upload.key
+
+
+def test_results_are_written_compacted_and_read(remote):
+    for name in "ab":
+        write_records(f"{remote}/results", [record(name)])
+    assert compact(f"{remote}/results").files_merged == 2
+    assert sorted(read_results(f"{remote}/results")["scan_id"].to_pylist()) == ["a", "b"]
+    assert list(list_uploads(remote, f"{remote}/results")) == []
+
+
+def test_an_object_in_s3_has_its_metadata_and_is_not_mistaken_for_its_successor(s3_bucket):
+    uri = f"{s3_bucket}/a.mp4"
+    storage.filesystem(uri).pipe_file(uri, media.SAMPLE.read_bytes(), Metadata={"user_id": "7"})
+    listed, row = Upload.at(uri), score_file(uri, detectors=["provenance"])
+    assert (row.status, row.attributes[0].key, row.attributes[0].value) == ("ok", "user_id", "7")
+    storage.write_atomically(uri, b"another")
+    with pytest.raises(UploadChangedError):
+        listed.open()
+
+
+def test_pages_and_gzip_in_cloud_storage(monkeypatch):
+    """The emulator has neither."""
+    from gcsfs.core import GCSFileSystem
+
+    content = media.SAMPLE.read_bytes()
+    packed = gzip.compress(content)
+    item = {
+        "size": len(packed),
+        "generation": "1",
+        "timeCreated": "2026-01-01T00:00:00.000Z",
+        "contentEncoding": "gzip",
+    }
+
+    def answer(request):
+        if "alt=media" in request.path:
+            return 200, {"Content-Encoding": "gzip"}, packed
+        if "/o/" in request.path:
+            return 200, {}, json.dumps(item | {"name": "first"}).encode()
+        if "pageToken=more" in request.path:
+            return 200, {}, json.dumps({"items": [item | {"name": "second"}]}).encode()
+        return 200, {}, json.dumps({"items": [item | {"name": "first"}], "nextPageToken": "more"}).encode()
+
+    with web_server(answer) as url:
+        filesystem = GCSFileSystem(token="anon", endpoint_url=url, use_listings_cache=False)
+        monkeypatch.setattr(storage, "filesystem", lambda _: filesystem)
+        first, second = list_uploads("gs://uploads")
+        with first.open() as file:
+            assert (file.read(), second.uri) == (content, "gs://uploads/second")
