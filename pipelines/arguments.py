@@ -7,7 +7,8 @@ from typing import TypeVar
 
 Number = TypeVar("Number", int, float)
 
-_BUNDLE = "starter, a folder, gs://… or hf://OWNER/NAME"
+_BUNDLE = "starter, a folder, gs://…, s3://… or hf://OWNER/NAME"
+_INPUT = "a file, folder, glob, @list.txt or @uploads.csv (local, gs:// or s3://), or an https:// link"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -25,9 +26,16 @@ def build_parser() -> argparse.ArgumentParser:
         added.set_defaults(handler=handler, takes_beam_options=beam)
         return added
 
+    check = command("check", "check:check", "say what is suspect in a few files, and store nothing")
+    check.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUT)
+    check.add_argument("--json", action="store_true", help="print one record a line")
+    _add_scan_options(check)
+
     scan = command("scan", "scan:scan", "score a backlog of uploads", beam=True)
-    scan.add_argument("inputs", nargs="*", metavar="INPUT", help="a file, folder, glob or @list.txt, local or gs://")
+    scan.add_argument("inputs", nargs="*", metavar="INPUT", help=_INPUT)
     _add_job_options(scan)
+    _add_notify(scan)
+    scan.add_argument("--dry-run", action="store_true", dest="only_plan", help="only count the work, and estimate it")
     scan.add_argument("--retry-failed", action="store_true", help="scan again the uploads whose row is failed")
     scan.add_argument("--deferred", action="store_true", help="finish the uploads that a stream left in _deferred/")
 
@@ -36,12 +44,24 @@ def build_parser() -> argparse.ArgumentParser:
     source.add_argument("folder", nargs="?", metavar="FOLDER", help="a folder to watch")
     source.add_argument("--subscription", help="projects/P/subscriptions/S, with Cloud Storage notifications")
     _add_job_options(watch)
+    _add_notify(watch)
     watch.add_argument(
         "--settle-seconds", type=_positive(float), default=3, help="how long a file must stay unchanged (3)"
     )
 
     compact = command("compact", "results:compact", "merge small result files and drop superseded rows")
     compact.add_argument("results", metavar="DIR")
+
+    query = command("query", "query:query", "run a shipped query, or your own SQL, on the results")
+    query.add_argument("results", metavar="DIR")
+    query.add_argument("sql", metavar="NAME|SQL", help="such as review_queue, or 'SELECT uri FROM uploads'")
+    query.add_argument("--json", action="store_true", help="print one row a line")
+
+    forget = command("forget", "forget:forget", "erase uploads from the results")
+    forget.add_argument("results", metavar="DIR")
+    forget.add_argument("--uri", action="append", default=[], help="this upload; repeatable")
+    forget.add_argument("--attribute", action="append", default=[], metavar="KEY=VALUE", help="repeatable")
+    forget.add_argument("--older-than", type=_positive(float), metavar="DAYS", help="whatever was stored before then")
 
     rescore = command("rescore", "results:rescore", "apply a bundle's thresholds to stored signals")
     rescore.add_argument("results", metavar="DIR")
@@ -101,13 +121,22 @@ def _add_labels(parser: argparse.ArgumentParser) -> None:
 
 def _add_job_options(parser: argparse.ArgumentParser, output: str = "DIR") -> None:
     parser.add_argument("--output", required=True, metavar=output)
-    _add_models(parser)
-    parser.add_argument("--detectors", metavar="NAME,…", help="run only these of the bundle's detectors")
     parser.add_argument("--workers", type=_positive(int), metavar="N", help="local workers (as cores and memory allow)")
-    parser.add_argument("--max-seconds", type=_positive(float), help="analyse no more of an upload than this (21600)")
     parser.add_argument(
         "--commit-seconds", type=_positive(float), help="the longest that a row waits (25; 5 for watch)"
     )
+    _add_scan_options(parser)
+
+
+def _add_notify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--notify", metavar="URL|TOPIC", help="send flagged rows to a webhook or projects/P/topics/T")
+    parser.add_argument("--notify-secret", metavar="FILE", help="holds the webhook's secret ($DEEPSIFT_WEBHOOK_SECRET)")
+
+
+def _add_scan_options(parser: argparse.ArgumentParser) -> None:
+    _add_models(parser)
+    parser.add_argument("--detectors", metavar="NAME,…", help="run only these of the bundle's detectors")
+    parser.add_argument("--max-seconds", type=_positive(float), help="analyse no more of an upload than this (21600)")
     parser.add_argument("--augment", action="store_true", help="score faces five times, shifted and flipped (slower)")
     parser.add_argument("--triton", metavar="HOST:PORT", help="run the models on this Triton server (gRPC)")
     parser.add_argument("--triton-tls", action="store_true", help="use TLS")

@@ -36,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(getattr(importlib.import_module(f"deepsift.pipelines.commands.{module}"), function)(arguments))
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # the output goes to `head`, which has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except Exception as error:
         if arguments.verbose:
             logging.getLogger(__name__).exception("the command failed")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, StandardOptions
 from apache_beam.runners.runner import PipelineResult
 
+from deepsift.transforms.results.delivery import Notify
 from deepsift.transforms.work import ScanSettings, Work
 
 _LOCAL_RUNNERS = {"", "direct", "directrunner", "fnapirunner", "bundlebaseddirectrunner"}
@@ -18,6 +19,7 @@ class Job:
     workers: int
     commit_seconds: float
     options: PipelineOptions
+    notify: Notify | None = None
 
     @property
     def runner(self) -> str:
@@ -28,12 +30,15 @@ class Job:
         """Whether deepsift picks the runner. Beam's own default would download Prism."""
         return self.runner in _LOCAL_RUNNERS
 
-    def wait_for(self, result: PipelineResult) -> bool:
-        """Wait for a submitted job, unless only its graph was wanted, as by a Flex Template's launcher."""
+    @property
+    def is_waited_for(self) -> bool:
+        """Not if only its graph is wanted, as by a Flex Template's launcher."""
         only_graph = (
             self.options.view_as(GoogleCloudOptions).template_location or self.options.get_all_options()["dry_run"]
         )
-        if only_graph or self.options.view_as(StandardOptions).no_wait_until_finish:
-            return False
-        result.wait_until_finish()
-        return True
+        return self.is_local or not (only_graph or self.options.view_as(StandardOptions).no_wait_until_finish)
+
+    def wait_for(self, result: PipelineResult) -> bool:
+        if self.is_waited_for:
+            result.wait_until_finish()
+        return self.is_waited_for

@@ -1,5 +1,6 @@
 """The Beam steps that batch and streaming jobs share."""
 
+import functools
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,9 @@ from apache_beam.utils.shared import Shared
 from deepsift.serving.bundle import STARTER
 from deepsift.serving.errors import ModelError, ModelUnavailableError
 from deepsift.serving.triton.address import TritonServer
+from deepsift.transforms import keyed
+from deepsift.transforms.results.delivery import Notify
+from deepsift.transforms.results.lookup import StoredRecords
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.writer import ResultWriter
@@ -24,6 +28,8 @@ from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.work import ScanSettings, Work
 
 METRICS = "deepsift"
+
+_LOOK_UPS_AT_ONCE = 2000
 
 _log = logging.getLogger(__name__)
 
@@ -64,7 +70,7 @@ class Distribute(beam.PTransform):
             uploads
             | "Key" >> beam.Map(lambda upload: (upload.key, upload)).with_output_types(tuple[str, Upload])
             | "Shuffle" >> beam.GroupByKey()
-            | "TakeOne" >> beam.MapTuple(lambda _, copies: next(iter(copies)))
+            | "TakeOne" >> beam.MapTuple(lambda _, copies: functools.reduce(keyed.merged, copies))
         )
 
 
@@ -88,19 +94,20 @@ class ScanUploads(beam.PTransform):
 class WriteRecords(beam.PTransform):
     """Commits records under `output` while a bundle runs, and passes them on."""
 
-    def __init__(self, output: str, commit_seconds: float = 25) -> None:
+    def __init__(self, output: str, commit_seconds: float = 25, notify: Notify | None = None) -> None:
         super().__init__()
-        self._step = _Write(output, commit_seconds)
+        self._step = _Write(output, commit_seconds, notify)
 
     def expand(self, records: beam.PCollection[Record]) -> Any:
         return records | beam.ParDo(self._step)
 
 
 class ScoreUploads(beam.PTransform):
-    """Paths, gs:// names or `Upload`s to their `Record`s.
+    """Locations or `Upload`s to their `Record`s, and `(key, location)` pairs to `(key, record)` pairs.
 
     With `output`, uploads that have a row there are skipped and new rows are committed there, as by
-    `deepsift scan`. A fault of storage or models is raised, so that the runner's retries apply.
+    `deepsift scan`. With `emit_skipped`, their stored records are given too.
+    A fault of storage or models is raised, so that the runner's retries apply.
     """
 
     def __init__(
@@ -110,24 +117,30 @@ class ScoreUploads(beam.PTransform):
         triton: TritonServer | None = None,
         *,
         detectors: Sequence[str] | None = None,
+        emit_skipped: bool = False,
     ) -> None:
         super().__init__()
+        if emit_skipped and output is None:
+            raise ValueError("emit_skipped needs an output, where the stored records are")
+        self._emit_skipped = emit_skipped
         self._output = None if output is None else storage.absolute(output)
         self._settings = ScanSettings(models, triton, detectors=detector_names(detectors))
 
     def expand(self, locations: beam.PCollection[Any]) -> Any:
         work = plan_work(self._settings, load=False)
-        uploads = locations | "Look up" >> beam.Map(_as_upload)
+        uploads = locations | "Look up" >> beam.Map(keyed.upload_of)
         if self._output:
-            uploads = (uploads | SkipFinished(self._output, work)).due
+            checked = uploads | SkipFinished(self._output, work)
+            uploads = checked.due
         is_batch = locations.is_bounded and locations.windowing.is_default()
         scanned = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(self._settings, work)
         scanned.deferred | "Raise" >> beam.Map(_raise_deferred)
-        return scanned.records | WriteRecords(self._output) if self._output else scanned.records
-
-
-def _as_upload(location: Upload | str | os.PathLike[str]) -> Upload:
-    return location if isinstance(location, Upload) else Upload.at(os.fspath(location))
+        records = scanned.records | WriteRecords(self._output) if self._output else scanned.records
+        if self._output and self._emit_skipped:
+            batches = checked.finished | beam.BatchElements(_LOOK_UPS_AT_ONCE, _LOOK_UPS_AT_ONCE)
+            stored = batches | "Read stored" >> beam.ParDo(_ReadStored(self._output, work))
+            records = (records, stored) | beam.Flatten()
+        return records | "Restore keys" >> beam.FlatMap(keyed.elements_of).with_output_types(Any)
 
 
 def _raise_deferred(deferred: Deferred) -> None:
@@ -160,6 +173,20 @@ class _SkipFinished(beam.DoFn):
 
 
 @dataclass(eq=False)
+class _ReadStored(beam.DoFn):
+    output: str
+    work: Work
+    shared: Shared = field(default_factory=Shared)
+
+    def setup(self) -> None:
+        self._stored = self.shared.acquire(lambda: StoredRecords(self.output))
+
+    def process(self, uploads: list[Upload]) -> Iterable[Record]:
+        records = self._stored.first_of_each([list(self.work.settling_ids(upload)) for upload in uploads])
+        return list(map(keyed.with_keys_of, uploads, records))
+
+
+@dataclass(eq=False)
 class _Signals(beam.DoFn):
     settings: ScanSettings
     version: str
@@ -180,16 +207,17 @@ class _Signals(beam.DoFn):
             return
         for stage, seconds in times.seconds.items():
             Metrics.distribution(METRICS, f"{stage}_ms").update(round(1000 * seconds))
-        yield record
+        yield keyed.with_keys_of(upload, record)
 
 
 @dataclass(eq=False)
 class _Write(beam.DoFn):
     output: str
     commit_seconds: float
+    notify: Notify | None
 
     def setup(self) -> None:
-        self._writer = ResultWriter(self.output, self.commit_seconds)
+        self._writer = ResultWriter(self.output, self.commit_seconds, self.notify)
 
     def process(self, record: Record) -> Iterable[Record]:
         self._writer.add(record)

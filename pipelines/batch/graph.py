@@ -31,7 +31,7 @@ def build_batch(
     )
     checked = listed.uploads | SkipFinished(job.output, job.work, retry_failed=retry_failed)
     scanned = checked.due | Distribute() | ScanUploads(job.settings, job.work)
-    written = scanned.records | WriteRecords(job.output, job.commit_seconds)
+    written = scanned.records | WriteRecords(job.output, job.commit_seconds, job.notify)
     if tally_file:
         checked.due | "Tally due" >> Tally(tally_file, "due")
         checked.finished | "Tally skipped" >> Tally(tally_file, "skipped")

@@ -8,33 +8,23 @@ from dataclasses import replace
 import psutil
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 
+from deepsift.pipelines.commands.notify import notify_from
+from deepsift.pipelines.commands.settings import is_named, settings_from
 from deepsift.pipelines.exits import UsageError
 from deepsift.pipelines.job import Job
-from deepsift.serving.bundle import HUB, STARTER
-from deepsift.serving.triton.address import TritonServer
-from deepsift.transforms.limits import Limits
-from deepsift.transforms.scanner import detector_names, plan_work
+from deepsift.transforms.scanner import plan_work
 from deepsift.transforms.sources import links, storage
-from deepsift.transforms.work import ScanSettings
 
 _WORKER_BYTES = 2 * 2**30
 _COMMIT_SECONDS = {False: 25, True: 5}  # by whether the job streams
 
 
-def job_from(arguments: argparse.Namespace, output: str) -> Job:
+def job_from(arguments: argparse.Namespace, output: str, *, load: bool = True) -> Job:
     if not storage.is_supported(output):
         raise UsageError(f"{output}: results go to a local folder, gs:// or s3://")
     if os.path.isfile(output):
         raise UsageError(f"{output} is a file; results go to a folder")
-    is_named = arguments.models == STARTER or arguments.models.startswith(HUB)
-    settings = ScanSettings(
-        arguments.models if is_named else storage.absolute(arguments.models),
-        _triton(arguments),
-        arguments.augment,
-        detectors=detector_names(arguments.detectors),
-    )
-    if arguments.max_seconds:
-        settings = replace(settings, limits=Limits(duration_seconds=arguments.max_seconds))
+    settings = settings_from(arguments)
     job = Job(
         storage.absolute(output),
         settings,
@@ -43,9 +33,11 @@ def job_from(arguments: argparse.Namespace, output: str) -> Job:
         arguments.commit_seconds or _COMMIT_SECONDS[arguments.command == "watch"],
         _beam_options(arguments.beam_options),
     )
+    job = replace(job, notify=notify_from(arguments, job))
     if not job.is_local:
-        require_shared_storage(job, [job.output] if is_named else [job.output, settings.models])
-    else:  # a cluster's Triton server may be out of the launcher's reach; there, each worker checks it
+        require_shared_storage(job, [job.output] if is_named(settings.models) else [job.output, settings.models])
+        require_shared_storage(job, list(filter(None, [getattr(arguments, "notify_secret", None)])))
+    elif load:  # a cluster's Triton server may be out of the launcher's reach; there, each worker checks it
         plan_work(settings, load=True)
     return job
 
@@ -65,17 +57,6 @@ def unknown_beam_options(flags: list[str]) -> list[str]:
     for group in PipelineOptions.__subclasses__():
         group._add_argparse_args(parser)
     return list(parser.parse_known_args(flags)[1])
-
-
-def _triton(arguments: argparse.Namespace) -> TritonServer | None:
-    tls = arguments.triton_tls or arguments.triton_ca is not None
-    if not arguments.triton:
-        if tls:
-            raise UsageError("--triton-tls and --triton-ca need --triton HOST:PORT")
-        return None
-    if "://" in arguments.triton or not arguments.triton.rpartition(":")[2].isdigit():
-        raise UsageError(f"--triton takes HOST:PORT of the gRPC service, not {arguments.triton}")
-    return TritonServer(arguments.triton, tls, arguments.triton_ca, patience_seconds=arguments.triton_patience)
 
 
 def _beam_options(flags: list[str]) -> PipelineOptions:

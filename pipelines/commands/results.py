@@ -9,7 +9,7 @@ from deepsift.transforms.sources import storage
 
 
 def compact(arguments: argparse.Namespace) -> int:
-    done = compaction.compact(_results_folder(arguments, may_be_empty=True))
+    done = compaction.compact(results_folder(arguments, may_be_empty=True))
     print(f"Merged {done.files_merged:,} files into {done.files_written:,}")
     print(f"Dropped {done.rows_dropped:,} superseded rows")
     return DONE
@@ -20,7 +20,7 @@ def rescore(arguments: argparse.Namespace) -> int:
     from deepsift.transforms.results import rescoring
 
     try:
-        done = rescoring.rescore(_results_folder(arguments), load_bundle(arguments.models))
+        done = rescoring.rescore(results_folder(arguments), load_bundle(arguments.models))
     except rescoring.OtherWeightsError as error:
         raise UsageError(error) from None
     print(f"Rescored {done.rescored:,} uploads; {done.verdicts_changed:,} verdicts changed")
@@ -32,13 +32,13 @@ def rescore(arguments: argparse.Namespace) -> int:
 def report(arguments: argparse.Namespace) -> int:
     from deepsift.pipelines.report.page import render_report
 
-    page = render_report(_results_folder(arguments), arguments.models, arguments.top, images=not arguments.no_images)
+    page = render_report(results_folder(arguments), arguments.models, arguments.top, images=not arguments.no_images)
     storage.write_atomically(storage.absolute(arguments.output), page.encode())
     print(f"Wrote {arguments.output}")
     return DONE
 
 
-def _results_folder(arguments: argparse.Namespace, *, may_be_empty: bool = False) -> str:
+def results_folder(arguments: argparse.Namespace, *, may_be_empty: bool = False) -> str:
     folder = storage.absolute(arguments.results)
     if not result_files(folder) and not (may_be_empty and storage.filesystem(folder).isdir(folder)):
         raise UsageError(f"{arguments.results} holds no results")

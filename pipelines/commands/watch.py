@@ -11,6 +11,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import StandardOptions
 
 from deepsift.pipelines.commands.job import job_from
+from deepsift.pipelines.commands.notify import start_sending
 from deepsift.pipelines.exits import DONE, WORK_REMAINS, UsageError, cause_of, exit_now
 from deepsift.pipelines.job import Job
 from deepsift.pipelines.streaming.folder import start_watching
@@ -32,6 +33,7 @@ def watch(arguments: argparse.Namespace) -> int:
     job = job_from(arguments, arguments.output)
     job.options.view_as(StandardOptions).streaming = bool(subscription)
     if job.is_local:
+        start_sending(job)
         _watch_here(job, subscription, folder, arguments.settle_seconds)
     return _submit(job, subscription)
 

@@ -74,7 +74,7 @@ def _scan_rounds(job: Job, rounds: queue.Queue[list[Upload]]) -> NoReturn:
                 | beam.Create(uploads, reshuffle=False)
                 | ScanUploads(job.settings, job.work, outlast_outages=True)
             )
-            scanned.records | WriteRecords(job.output, job.commit_seconds) | beam.Map(_announce)
+            scanned.records | WriteRecords(job.output, job.commit_seconds, job.notify) | beam.Map(_announce)
             scanned.deferred | beam.Map(_retry_later)
             graph = pipeline.to_runner_api(
                 default_environment=beam.transforms.environments.EmbeddedPythonEnvironment.default()

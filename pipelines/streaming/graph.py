@@ -9,6 +9,7 @@ from apache_beam.io.gcp.pubsub import PubsubMessage
 from apache_beam.transforms.deduplicate import DeduplicatePerKey
 
 from deepsift.pipelines.job import Job
+from deepsift.transforms.results.delivery import Notify
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected
 from deepsift.transforms.results.writer import write_records
@@ -39,7 +40,7 @@ def scan_notices(notices: beam.PCollection[PubsubMessage], job: Job) -> Any:
         >> beam.Map(_with_writer, 1 if job.is_local else _WRITERS).with_output_types(tuple[int, Record])
         | "Batch" >> beam.GroupIntoBatches(_BATCH_RECORDS, job.commit_seconds)
         | "Drop writer" >> beam.Values()
-        | "Write" >> beam.FlatMap(_write, job.output)
+        | "Write" >> beam.FlatMap(_write, job.output, job.notify)
     )
     deferred = scanned.deferred | "Keep deferred" >> beam.Map(_keep_deferred, job.output)
     skipped = checked.finished | "Already done" >> beam.Map(lambda upload: upload.key)
@@ -73,9 +74,9 @@ def _with_writer(record: Record, writers: int) -> tuple[int, Record]:
     return zlib.crc32(record.scan_id.encode()) % writers, record
 
 
-def _write(batch: Iterable[Record], output: str) -> list[str]:
+def _write(batch: Iterable[Record], output: str, notify: Notify | None) -> list[str]:
     records = list(batch)
-    write_records(output, records)
+    write_records(output, records, notify)
     return [Upload(record.uri, record.source_version).key for record in records]
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from deepsift.transforms import read_results, score_file
 from deepsift.transforms.results.compaction import compact
+from deepsift.transforms.results.erasure import forget
+from deepsift.transforms.results.query import run_query
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.listing import list_uploads, resolve_input
@@ -49,6 +51,13 @@ def test_results_are_written_compacted_and_read(remote):
     assert compact(f"{remote}/results").files_merged == 2
     assert sorted(read_results(f"{remote}/results")["scan_id"].to_pylist()) == ["a", "b"]
     assert list(list_uploads(remote, f"{remote}/results")) == []
+
+
+def test_results_are_queried_and_erased(remote):
+    write_records(f"{remote}/results", [record("a"), record("b")])
+    assert forget(f"{remote}/results", ["/uploads/a"]) == {"row": 1}
+    with run_query(f"{remote}/results", "SELECT uri FROM uploads") as answer:
+        assert answer.read_all().to_pylist() == [{"uri": "/uploads/b"}]
 
 
 def test_an_object_in_s3_has_its_metadata_and_is_not_mistaken_for_its_successor(s3_bucket):

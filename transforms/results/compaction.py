@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.results.current import SCAN_KEYS, is_newest
+from deepsift.transforms.results.erasure import obeying_erasures
 from deepsift.transforms.results.files import read_file, write_file
 from deepsift.transforms.results.layout import new_file, partitions
 from deepsift.transforms.results.reader import read_files
@@ -38,6 +39,11 @@ class _Part(NamedTuple):
 
 
 def compact(output: str) -> Compaction:
+    with obeying_erasures(output):
+        return _compact(output)
+
+
+def _compact(output: str) -> Compaction:
     parts = _survey(output)
     last = max((part.uri for part in parts), key=os.path.basename, default=None)
     done = Compaction()

@@ -23,9 +23,14 @@ def result_files(output: str) -> list[str]:
 
 def new_file(folder: str, after: str | None = None) -> str:
     """A name of its own. Names sort by time, and this one after `after` whatever the clocks say."""
-    stamp = os.path.basename(after or "").partition("-")[0]
-    nanoseconds = max(time.time_ns(), int(stamp) + 1 if stamp.isdigit() else 0)
+    nanoseconds = max(time.time_ns(), written_ns(after or "") + 1)
     return f"{folder}/{nanoseconds:020d}-{uuid.uuid4().hex[:12]}.parquet"
+
+
+def written_ns(uri: str) -> int:
+    """When a file was written, by its name. Zero if that does not say."""
+    stamp = os.path.basename(uri).partition("-")[0]
+    return int(stamp) if stamp.isdigit() else 0
 
 
 def _is_result(uri: str) -> bool:

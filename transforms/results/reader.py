@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.results.current import SCAN_KEYS, UPLOAD_KEYS, is_current, is_newest
 from deepsift.transforms.results.files import read_file
-from deepsift.transforms.results.layout import result_files
+from deepsift.transforms.results.layout import result_files, written_ns
 from deepsift.transforms.results.record import SCHEMA, Status
 from deepsift.transforms.sources import storage
 
@@ -36,8 +36,8 @@ def finished_ids(output: str, *, retry_failed: bool = False) -> set[str]:
     return set(table["scan_id"].to_pylist())
 
 
-def read_files(output: str, columns: Sequence[str] | None) -> Iterator[tuple[str, pa.Table]]:
-    """Each file with its rows, which include every row that was stored before the call.
+def read_files(output: str, columns: Sequence[str] | None, since_ns: int = 0) -> Iterator[tuple[str, pa.Table]]:
+    """Each file that was written since a time, with its rows. These include every row stored before the call.
 
     A rewrite stores its new file before it deletes the old ones, so a later listing has the rows of any file that
     vanished. Files that merely arrive are no reason to go on, or reading beside a busy stream would never end.
@@ -55,7 +55,7 @@ def read_files(output: str, columns: Sequence[str] | None) -> Iterator[tuple[str
         listings_due = 2  # a listing that overlaps a rewrite can miss both the old files and the new one
         while listings_due:
             listings_due -= 1
-            new = [uri for uri in result_files(output) if uri not in seen]
+            new = [uri for uri in result_files(output) if uri not in seen and written_ns(uri) >= since_ns]
             seen.update(new)
             for start in range(0, len(new), _FILES_AT_ONCE):
                 uris = new[start : start + _FILES_AT_ONCE]

@@ -1,5 +1,6 @@
 """The record: one row for each upload, as Python values and as an Arrow schema."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
@@ -235,6 +236,11 @@ def with_scores(
 
 def to_table(records: Iterable[Record]) -> pa.Table:
     return pa.Table.from_pylist([asdict(record) for record in records], SCHEMA)
+
+
+def to_json(record: Record) -> str:
+    """One line, with the columns of a stored row."""
+    return json.dumps(to_table([record]).to_pylist()[0], default=datetime.isoformat)
 
 
 def from_table(table: pa.Table) -> list[Record]:

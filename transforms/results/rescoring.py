@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from deepsift.serving.bundle import Bundle
 from deepsift.transforms.results.current import UPLOAD_KEYS, is_of_newest_version
+from deepsift.transforms.results.erasure import obeying_erasures
 from deepsift.transforms.results.reader import read_files, read_scans
 from deepsift.transforms.results.record import from_table
 from deepsift.transforms.results.writer import write_records
@@ -34,6 +35,11 @@ def rescore(output: str, bundle: Bundle) -> Rescoring:
 
     Replaced versions of an upload are left alone, since a later row would make them look like the newest.
     """
+    with obeying_erasures(output):
+        return _rescore(output, bundle)
+
+
+def _rescore(output: str, bundle: Bundle) -> Rescoring:
     policy, versions = Policy.from_json(bundle.policy), model_versions(bundle)
     newest = read_scans(output, [*UPLOAD_KEYS, "model_version", "policy_version"])
     newest = newest.filter(is_of_newest_version(newest))

@@ -5,8 +5,10 @@ import threading
 import time
 import weakref
 
+from deepsift.transforms.results.delivery import Notify, sender_of_worker
 from deepsift.transforms.results.files import write_file
 from deepsift.transforms.results.layout import new_file, partition
+from deepsift.transforms.results.outbox import keep_events
 from deepsift.transforms.results.record import Record, to_table
 
 _MAX_RECORDS = 1000
@@ -14,12 +16,16 @@ _MAX_RECORDS = 1000
 _writers: weakref.WeakSet["ResultWriter"] = weakref.WeakSet()
 
 
-def write_records(output: str, records: list[Record]) -> None:
+def write_records(output: str, records: list[Record], notify: Notify | None = None) -> None:
     by_day = collections.defaultdict(list)
     for record in records:
         by_day[record.scanned_at.date()].append(record)
     for day, of_day in by_day.items():
-        write_file(new_file(partition(output, day)), to_table(of_day))
+        file = new_file(partition(output, day))
+        notes = keep_events(output, file, of_day) if notify else []
+        write_file(file, to_table(of_day))
+        if notify and notify.from_workers:
+            sender_of_worker(output, notify.receiver).take(notes)
 
 
 class ResultWriter:
@@ -28,8 +34,8 @@ class ResultWriter:
     A timer does the committing, because the next record may be hours away.
     """
 
-    def __init__(self, output: str, commit_seconds: float) -> None:
-        self._output, self._commit_seconds = output, commit_seconds
+    def __init__(self, output: str, commit_seconds: float, notify: Notify | None = None) -> None:
+        self._output, self._commit_seconds, self._notify = output, commit_seconds, notify
         self._waiting: list[Record] = []
         self._next_commit = 0.0
         self._timer: threading.Timer | None = None
@@ -56,7 +62,7 @@ class ResultWriter:
             records, failure = self._waiting, self._failure
             self._waiting, self._timer, self._failure = [], None, None
             if records:
-                write_records(self._output, records)
+                write_records(self._output, records, self._notify)
                 self._next_commit = time.monotonic() + self._commit_seconds
             if failure:
                 raise failure

@@ -69,6 +69,16 @@ def list_uploads(resolved: str, output: str | None = None) -> Iterator[Found]:
                     yield found.with_attributes(entry.attributes) if isinstance(found, Upload) else found
 
 
+def distinct_uploads(inputs: Iterable[str | Upload], output: str | None = None) -> Iterator[Found]:
+    """Each upload once, however many inputs name it, for work that runs in one process."""
+    seen: set[int] = set()
+    for given in inputs:
+        for found in [given] if isinstance(given, Upload) else list_uploads(given, output):
+            if (key := hash(found.uri)) not in seen:
+                seen.add(key)
+                yield found
+
+
 def spellings(path: str) -> list[str]:
     """A path as written, then as Windows's backslashes and macOS's separate accents may have meant it."""
     slashed = path.replace("\\", "/")

@@ -1,0 +1,31 @@
+"""The last lines of a scan: its most suspect uploads, and what to run next."""
+
+import shlex
+from datetime import datetime
+
+import pyarrow.compute as pc
+
+from deepsift.pipelines.terminal import printable
+from deepsift.transforms.results.layout import result_files
+from deepsift.transforms.results.reader import read_files
+from deepsift.transforms.results.record import Verdict
+from deepsift.transforms.sources import storage
+
+_MOST_FLAGGED, _MOST_UNFLAGGED = 10, 3
+
+
+def print_suspects(output: str, since: datetime) -> None:
+    folder, top = storage.absolute(output), {}
+    columns = ["uri", "score", "verdict", "reasons", "scanned_at"]
+    for _, table in read_files(folder, columns, since_ns=int(since.timestamp() * 1e9)):
+        scored = table.filter((pc.field("scanned_at") >= since) & pc.field("score").is_valid())
+        top |= {row["uri"]: row for row in scored.sort_by([("score", "descending")])[:_MOST_FLAGGED].to_pylist()}
+        top = dict(sorted(top.items(), key=lambda item: (-item[1]["score"], item[0]))[:_MOST_FLAGGED])
+    flagged = [row for row in top.values() if row["verdict"] == Verdict.FLAGGED]
+    if top:
+        print("\nMost suspect:" if flagged else "\nNothing was flagged. The highest scores:")
+    for row in flagged or list(top.values())[:_MOST_UNFLAGGED]:
+        reasons = f"  ({', '.join(row['reasons']).replace('_', ' ')})" * bool(row["reasons"])
+        print(f"  {row['score']:.2f}  {printable(row['uri'])}{reasons}")
+    if top or result_files(folder):
+        print(f"Next, to see the evidence: deepsift report {printable(shlex.quote(output))} --output report.html")

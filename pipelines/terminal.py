@@ -1,0 +1,16 @@
+"""Text for the terminal."""
+
+import sys
+
+
+def printable(text: str) -> str:
+    """A name or a tag is its uploader's text, and must not move the cursor or forge a line."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def warn(message: str) -> None:
+    print(f"deepsift: {printable(message)}", file=sys.stderr)

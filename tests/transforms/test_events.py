@@ -1,0 +1,109 @@
+"""Events reach their receiver at least once, and only for rows that are stored."""
+
+import base64
+import json
+import threading
+
+import pytest
+import standardwebhooks
+
+from deepsift.transforms.results import delivery, writer
+from deepsift.transforms.results.compaction import compact
+from deepsift.transforms.results.delivery import Notify, Sender
+from deepsift.transforms.results.receivers import Topic, Webhook
+from deepsift.transforms.results.writer import write_records
+from deepsift.transforms.sources.storage import InputError
+from tests.commands import wait_until
+from tests.records import record
+from tests.servers import web_server
+
+SECRET = f"whsec_{base64.b64encode(bytes(range(32))).decode()}"
+
+
+@pytest.fixture(autouse=True)
+def secret(monkeypatch):
+    monkeypatch.setenv("DEEPSIFT_WEBHOOK_SECRET", SECRET)
+    monkeypatch.setattr(delivery, "_PATIENCE_SECONDS", 0)
+
+
+@pytest.fixture
+def hook():
+    """A webhook, and the ids that it took. It refuses the row that is named `refused`."""
+    taken = []
+
+    def answer(request):
+        row = standardwebhooks.Webhook(SECRET).verify(request.body, dict(request.headers))
+        if row["scan_id"] == "refused" or request.headers["webhook-id"] != row["scan_id"]:
+            return 400, {}, b""
+        taken.append(row["scan_id"])
+        return 204, {}, b""
+
+    with web_server(answer) as url:
+        yield Webhook(url), taken
+
+
+def store(output, receiver, *names, from_workers=False):
+    rows = [record(name, verdict="not_flagged" if name == "clean" else "flagged") for name in names]
+    write_records(str(output), rows, Notify(receiver, from_workers))
+
+
+def test_flagged_rows_are_sent_signed_and_a_refused_one_blocks_no_other(tmp_path, hook):
+    webhook, taken = hook
+    store(tmp_path, webhook, "a", "clean", "refused", "z")
+    sender = Sender(str(tmp_path), webhook).start()
+    assert (sender.finish(), sorted(taken)) == (1, ["a", "z"])
+
+
+def test_events_outlive_a_dead_receiver_and_a_compaction(tmp_path, hook):
+    with web_server(None) as url:
+        dead, problems = Webhook(f"{url}/SECRET"), []
+    for name in "ab":
+        store(tmp_path, dead, name)
+    assert Sender(str(tmp_path), dead, problems.append).start().finish() == 2
+    assert "no answer from 127.0.0.1" in problems[0] and "SECRET" not in problems[0]
+    compact(str(tmp_path))
+    assert (Sender(str(tmp_path), hook[0]).start().finish(), sorted(hook[1])) == (0, ["a", "b"])
+
+
+def test_no_event_is_sent_for_a_row_that_a_kill_lost(tmp_path, hook, monkeypatch):
+    webhook, taken = hook
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(writer, "write_file", lambda *_: 1 / 0)
+        store(tmp_path, webhook, "a")
+    assert (Sender(str(tmp_path), webhook).start().finish(), taken) == (0, [])
+    store(tmp_path, webhook, "a")
+    assert (Sender(str(tmp_path), webhook).start().finish(), taken) == (0, ["a"])
+
+
+def test_a_clusters_worker_writes_on_while_the_receiver_hangs(tmp_path):
+    released, taken = threading.Event(), []
+
+    def answer(request):
+        taken.append(request.headers["webhook-id"])
+        released.wait()
+        return 200, {}, b""
+
+    with web_server(answer) as url:
+        store(tmp_path, Webhook(url), "a", from_workers=True)
+        wait_until(lambda: taken)
+        store(tmp_path, Webhook(url), "b", from_workers=True)
+        released.set()
+        wait_until(lambda: "b" in taken)
+        assert delivery.sender_of_worker(str(tmp_path), Webhook(url)).finish() == 0
+
+
+def test_a_topic(tmp_path, subscription):
+    from google.cloud import pubsub_v1
+
+    topic = Topic(subscription[0].replace("subscriptions", "topics"))
+    store(tmp_path, topic, "a")
+    assert Sender(str(tmp_path), topic).start().finish() == 0
+    (received,) = pubsub_v1.SubscriberClient().pull(subscription=subscription[0], max_messages=9).received_messages
+    assert (received.message.attributes["scan_id"], json.loads(received.message.data)["uri"]) == ("a", "/uploads/a")
+
+
+@pytest.mark.parametrize("given", ["", "whsec_c2hvcnQ=", "a password that is long enough, but no base64"])
+def test_a_weak_or_missing_secret_is_refused(given, monkeypatch):
+    monkeypatch.setenv("DEEPSIFT_WEBHOOK_SECRET", given)
+    with pytest.raises(InputError, match="DEEPSIFT_WEBHOOK_SECRET"):
+        Webhook("http://127.0.0.1").key()

@@ -1,0 +1,85 @@
+"""What scanning would cost, estimated from the headers of a sample of uploads."""
+
+import contextlib
+import heapq
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from deepsift.transforms.claims import Claims, read_claims
+from deepsift.transforms.detectors.interface import detector_named
+from deepsift.transforms.errors import InspectionError, UploadError
+from deepsift.transforms.media.decoder import Decoder
+from deepsift.transforms.sources import http
+from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.work import Work
+
+_SAMPLE_SIZE = 64
+_LEAST_WEIGHT_BYTES = 2**19
+
+# In core-seconds, fitted to the speeds in docs/performance.md, which are of one face that speaks throughout.
+_PER_UPLOAD, _PER_STILL = 0.05, 0.3
+_PER_SOUND_SECOND, _PER_VIDEO_SECOND, _PER_MEGAPIXEL_SECOND = 0.02, 0.14, 0.13
+
+
+@dataclass
+class Estimate:
+    uploads: int = 0
+    size_bytes: int = 0
+    headers_read: int = 0
+    media_seconds: float = 0.0
+    core_seconds: float = 0.0
+
+
+def estimate(uploads: Iterable[Upload], work: Work) -> Estimate:
+    """Large uploads hold most of the work, so they are sampled more often and count for less (priority sampling)."""
+    total, chance = Estimate(), random.Random(0)
+
+    def priority(upload: Upload) -> tuple[float, Upload]:
+        total.uploads += 1
+        total.size_bytes += upload.size_bytes or 0
+        return _weight(upload) / (1 - chance.random()), upload
+
+    sample = heapq.nlargest(_SAMPLE_SIZE + 1, map(priority, uploads), key=lambda entry: entry[0])
+    threshold = sample.pop()[0] if len(sample) > _SAMPLE_SIZE else 0
+    all_weight = read_weight = 0.0
+    with contextlib.closing(Decoder()) as decoder:
+        for _, upload in sample:
+            stands_for = max(1, threshold / _weight(upload))
+            all_weight += stands_for * _weight(upload)
+            if claims := _claims(upload, decoder):
+                seconds = min(claims.seconds, work.max_seconds)
+                read_weight += stands_for * _weight(upload)
+                total.headers_read += 1
+                total.media_seconds += stands_for * seconds
+                total.core_seconds += stands_for * _core_seconds(claims, seconds, work)
+    if read_weight:
+        total.media_seconds *= all_weight / read_weight
+        total.core_seconds *= all_weight / read_weight
+    return total
+
+
+def _weight(upload: Upload) -> int:
+    return (upload.size_bytes or 0) + _LEAST_WEIGHT_BYTES
+
+
+def _claims(upload: Upload, decoder: Decoder) -> Claims | None:
+    """None if they cannot be had, and the other uploads must stand in."""
+    try:
+        opening = http.read_in_parts(upload.link, upload.size_bytes or 0) if upload.link else upload.open()
+        with opening as file, decoder.open(file) as media:
+            return Claims(is_still=True) if media.header.is_still else media.inspect(read_claims)
+    except UploadError:
+        return Claims()  # a scan refuses it as quickly
+    except (OSError, InspectionError):
+        return None
+
+
+def _core_seconds(claims: Claims, seconds: float, work: Work) -> float:
+    def is_wanted(*hooks: str) -> bool:
+        return any(detector_named(name).overrides(*hooks) for name in work.detectors)
+
+    sound = _PER_SOUND_SECOND * seconds * claims.sound_tracks
+    picture = seconds * sum(_PER_VIDEO_SECOND + _PER_MEGAPIXEL_SECOND * size for size in claims.megapixels)
+    picture += _PER_STILL * claims.is_still
+    return _PER_UPLOAD + sound * is_wanted("on_sound", "on_speech") + picture * is_wanted("on_frame")

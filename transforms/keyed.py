@@ -1,0 +1,54 @@
+"""Uploads and records that carry the keys which a caller of `ScoreUploads` gave them."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any
+
+from deepsift.transforms.results.record import Record
+from deepsift.transforms.sources.upload import Upload
+
+Keys = tuple[tuple[Any, ...], ...]  # (key,) for each keyed element that named the upload, and () for a bare one
+
+_BARE: Keys = ((),)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyedUpload(Upload):
+    keys: Keys
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyedRecord(Record):
+    keys: Keys
+
+
+def upload_of(element: Any) -> Upload:
+    """From a location or an `Upload`, alone or as the value of a pair."""
+    if isinstance(element, tuple):
+        key, location = element
+        return KeyedUpload(**vars(upload_of(location)), keys=((key,),))
+    return element if isinstance(element, Upload) else Upload.at(os.fspath(element))
+
+
+def merged(first: Upload, second: Upload) -> Upload:
+    """One upload that two inputs name, with the attributes and keys of both."""
+    upload = first.with_attributes(second.attributes)
+    if not isinstance(first, KeyedUpload) and not isinstance(second, KeyedUpload):
+        return upload
+    return KeyedUpload(**vars(upload) | {"keys": (*_keys(first), *_keys(second))})
+
+
+def with_keys_of(upload: Upload, record: Record) -> Record:
+    return KeyedRecord(**vars(record), keys=upload.keys) if isinstance(upload, KeyedUpload) else record
+
+
+def elements_of(record: Record) -> Iterator[Record | tuple[Any, Record]]:
+    """As they came in: a pair for each key, and the bare record once."""
+    bare = Record(**{column.name: getattr(record, column.name) for column in fields(Record)})
+    yield from ((*key, bare) for key in _keys(record) if key)
+    yield from [bare] * (not all(_keys(record)))
+
+
+def _keys(value: Upload | Record) -> Keys:
+    return value.keys if isinstance(value, KeyedUpload | KeyedRecord) else _BARE

@@ -1,0 +1,149 @@
+"""Sending the outbox's events at least once, on a thread of their own, so that no receiver holds up a scan."""
+
+import collections
+import functools
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from deepsift.transforms.results.outbox import Event, event_notes, read_event, with_stored_rows
+from deepsift.transforms.results.receivers import Receiver, UnreachableError
+from deepsift.transforms.sources import storage
+
+_POLL_SECONDS = {False: 0.5, True: 5}  # by whether the outbox is in a bucket
+_LONGEST_PAUSE_SECONDS = 300
+_FAILURES_IN_A_ROW = 3
+_PATIENCE_SECONDS = 5  # of a job that has nothing else left to do
+_ADOPTION_SECONDS = 600  # a cluster's worker leaves another's events alone for this long
+_WRITING, _ABANDONED = timedelta(minutes=1), timedelta(hours=1)  # from a scan to the commit of its row
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Notify:
+    receiver: Receiver
+    from_workers: bool  # on a cluster, whose launcher may be gone; a local job sends from its launcher
+
+
+class Sender:
+    def __init__(
+        self,
+        output: str,
+        receiver: Receiver,
+        on_problem: Callable[[str], object] = _log.warning,
+        *,
+        adopts_after_seconds: float = 0,
+    ) -> None:
+        self._output, self._receiver, self._on_problem = output, receiver, on_problem
+        self._adopts_after_seconds = adopts_after_seconds
+        self.sent, self.problem = 0, ""
+        self._due: dict[str, float] = {}  # when each note is tried next
+        self._failures: collections.Counter[str] = collections.Counter()
+        self._rowless: dict[str, float] = {}  # until when a search of all rows need not be repeated
+        self._taken: set[str] = set()
+        self._started_at, self._deadline = datetime.now(UTC), float("inf")
+        self._wake = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def start(self) -> "Sender":
+        self._thread.start()
+        return self
+
+    def take(self, notes: Iterable[str]) -> None:
+        """Send these without waiting to adopt them."""
+        self._taken.update(notes)
+        self._wake.set()
+
+    def finish(self) -> int:
+        """Go on for as long as the receiver takes events, and give the number that still wait."""
+        self._deadline = time.monotonic() + _PATIENCE_SECONDS
+        self._wake.set()
+        self._thread.join()
+        return len(set(event_notes(self._output)) - self._rowless.keys())
+
+    @property
+    def _is_finishing(self) -> bool:
+        return self._deadline < float("inf")
+
+    def _run(self) -> None:
+        setbacks = 0
+        while True:
+            self._wake.clear()
+            is_last = self._is_finishing
+            try:
+                is_done = self._send_due(everything=is_last)
+                setbacks = 0
+            except Exception as error:  # of the receiver or of the storage; either may recover
+                self._report(error)
+                is_done, setbacks = False, setbacks + 1
+            if is_last and (is_done or time.monotonic() > self._deadline):
+                return
+            pause = _POLL_SECONDS[storage.is_remote(self._output)] + min(2 ** min(setbacks, 9) - 1, 30)
+            self._wake.wait(1 if is_last else pause)
+
+    def _send_due(self, *, everything: bool) -> bool:
+        """Whether all went well. Events that failed least go first, so one that is always refused blocks no other."""
+        now, notes = time.monotonic(), event_notes(self._output)
+        self._due = {note: self._due.get(note, now + self._adopts_after_seconds) for note in notes}
+        due = [note for note in notes if everything or note in self._taken or self._due[note] <= now]
+        self._taken.difference_update(due)
+        self._due |= dict.fromkeys(due, now)
+        failures, in_a_row = self._failures.total(), 0
+        for event in self._stored(sorted(due, key=self._failures.__getitem__), everything):
+            try:
+                self._receiver.send(event.row["scan_id"], json.dumps(event.row).encode())
+            except Exception as error:
+                self._postpone(event.note, error)
+                in_a_row += 1
+                if isinstance(error, UnreachableError) or in_a_row == _FAILURES_IN_A_ROW:
+                    raise
+                continue
+            storage.delete(event.note)
+            self._rowless.pop(event.note, None)
+            self.sent, self.problem, in_a_row = self.sent + 1, "", 0
+            self._deadline = max(self._deadline, time.monotonic() + _PATIENCE_SECONDS)
+        return self._failures.total() == failures
+
+    def _stored(self, notes: list[str], everything: bool) -> Iterator[Event]:
+        """The events whose rows are stored. One that a kill left without a row is dropped in the end."""
+        unsure, now = [], datetime.now(UTC)
+        for note in notes:
+            try:
+                event = read_event(note)
+            except FileNotFoundError:  # sent by another job, or erased
+                continue
+            except OSError as error:
+                self._postpone(note, error)
+                continue
+            if storage.filesystem(self._output).isfile(f"{self._output}/{event.result_file}"):
+                yield event
+            elif self._rowless.get(note, 0) < time.monotonic() and (
+                everything or event.scanned_at < max(self._started_at, now - _WRITING)
+            ):
+                unsure.append(event)
+        stored = {event.note: event for event in with_stored_rows(self._output, unsure)} if unsure else {}
+        for event in (event for event in unsure if event.note not in stored):
+            self._rowless[event.note] = time.monotonic() + _ABANDONED.total_seconds()
+            if event.scanned_at < now - 24 * _ABANDONED:
+                storage.delete(event.note)
+        yield from stored.values()
+
+    def _postpone(self, note: str, error: Exception) -> None:
+        self._failures[note] += 1
+        self._due[note] = time.monotonic() + min(2 ** min(self._failures[note] - 1, 9), _LONGEST_PAUSE_SECONDS)
+        self._report(error)
+
+    def _report(self, error: Exception) -> None:
+        if (problem := " ".join(str(error).split())) != self.problem:
+            self.problem = problem
+            self._on_problem(f"cannot send an event, and will try again: {problem}")
+
+
+@functools.cache
+def sender_of_worker(output: str, receiver: Receiver) -> Sender:
+    return Sender(output, receiver, adopts_after_seconds=_ADOPTION_SECONDS).start()
