@@ -22,15 +22,18 @@ from deepsift.training.speech.features import PRETRAINED, Features, encoder, fea
 from deepsift.training.speech.kinds import GENUINE, kinds_of_speech, teaches
 from deepsift.training.speech.texture import train_texture
 from deepsift.transforms.arrays import Array
+from deepsift.transforms.detectors.speech.comb import traces_in
 from deepsift.transforms.detectors.speech.detector import score_window
 from deepsift.transforms.detectors.speech.spectrogram import SHAPE
 from deepsift.transforms.perception.speech.listener import encode
 from deepsift.transforms.perception.speech.windows import SpeechWindow
 from deepsift.transforms.results.record import Signal
+from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.policy import Cue
 
 # Beside the others the 50×34 CNN loses as much as it gains, so it is reported but not weighed.
 _CUES = {
+    "vocoder_comb": Cue({"speech_comb": 1.0}, discount=1.5),  # hum and music give it a long tail
     "neural_speech": Cue({"speech_neural": 0.6, "speech_texture_neural": 0.4, "speech_cnn": 0.0}),
     "classical_vocoder": Cue({"speech_vocoder": 0.65, "speech_texture_vocoder": 0.35}, discount=0.5),
 }
@@ -114,8 +117,9 @@ def _held_out(plan: TrainingPlan) -> list[HeldOutExample]:
 
 def _held_out_example(is_fake: bool, group: str, window: SpeechWindow) -> HeldOutExample:
     encoded = {"statistics": encode(window, encoder())["statistics"]}
+    comb = signals_from(speech_comb=traces_in([window])[0].comb.strength)
 
     def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
-        return score_window(window, encoded, models)
+        return [*comb, *score_window(window, encoded, models)]
 
     return HeldOutExample(is_fake, group, signals)

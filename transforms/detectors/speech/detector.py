@@ -1,20 +1,27 @@
-"""The speech detector: each window through the two CNNs and the encoder's probes."""
+"""The speech detector: the vocoder's comb, and each window through the two CNNs and the encoder's probes."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from deepsift.serving.backend import Backend, Tensors
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
+from deepsift.transforms.detectors.speech.finder import CombFinder
 from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
+from deepsift.transforms.media.values import Sound
 from deepsift.transforms.perception.speech.listener import Speech
 from deepsift.transforms.perception.speech.windows import SpeechWindow
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Signal, Span
+from deepsift.transforms.results.record import Fact, Signal, Span
 from deepsift.transforms.signals import signals_from
 
 if TYPE_CHECKING:
     from deepsift.transforms.detectors.evidence import Case, Figure
 
+RATE_FACT = "vocoder_frame_rate"
+
+_PLAIN_COMB = 6.0  # deviations; a fainter comb may be chance, so its rate is not stated
 _OTHER_CAUSES = "Noise suppression, voice effects and very low bit rates leave similar traces."
 
 
@@ -22,38 +29,48 @@ class SpeechDetector(Detector):
     branch = "speech"
     explanation = Explanation("the voice shows traces of synthesis", _OTHER_CAUSES)
     reasons: ClassVar = {
+        "vocoder_comb": Explanation(
+            "the voice repeats a faint pattern at a fixed frame rate, as the last stage of a voice generator does",
+            "A neural codec or a tool that resynthesises speech to clean it leaves the same pattern in a real voice.",
+        ),
         "neural_speech": Explanation("the voice shows traces of neural speech synthesis", _OTHER_CAUSES),
         "classical_vocoder": Explanation("the voice shows traces of an older kind of synthesis", _OTHER_CAUSES),
     }
     signals: ClassVar = {
+        "speech_comb": "A pattern that repeats at a vocoder's frame rate",
         "speech_neural": "Traces of neural speech synthesis",
         "speech_vocoder": "Traces of a classical vocoder",
         "speech_texture_neural": "Fine texture of the voice, as neural synthesis leaves it",
         "speech_texture_vocoder": "Fine texture of the voice, as a classical vocoder leaves it",
         "speech_cnn": "Coarse shape of the spectrogram",
     }
+    facts: ClassVar = {RATE_FACT: "The frame rate of the vocoder that made the voice, in hertz"}
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
-        self._spans: list[Span] = []
+        self._spans: defaultdict[int, list[Span]] = defaultdict(list)
+        self._finders: defaultdict[int, CombFinder] = defaultdict(CombFinder)
+
+    def on_sound(self, sound: Sound, stream: int) -> None:
+        self._finders[stream].add_sound(sound)
 
     def on_speech(self, speech: Speech) -> None:
-        window = speech.window
+        window, stream = speech.window, speech.stream
         signals = score_window(window, speech.encoded, self.models)
-        self._spans.append(
-            Span(
-                self.branch,
-                None,
-                window.start_seconds,
-                window.end_seconds,
-                signals,
-                window.spoken_seconds,
-                speech.stream,
-            )
+        self._spans[stream].append(
+            Span(self.branch, None, window.start_seconds, window.end_seconds, signals, window.spoken_seconds, stream)
         )
+        self._finders[stream].add_speech(window)
 
     def finish(self, perceived: Perceived) -> Findings:
-        return Findings(self._spans, self.abstain(perceived.why_no_speech))
+        judged = [
+            (replace(span, signals=[*signals_from(speech_comb=comb.strength), *span.signals]), comb)
+            for stream, spans in self._spans.items()
+            for span, comb in zip(spans, self._finders[stream].combs(), strict=True)
+        ]
+        plain = [comb for _, comb in judged if comb.strength >= _PLAIN_COMB]
+        facts = [Fact(RATE_FACT, f"{max(plain).rate:.2f}")] if plain else []
+        return Findings([span for span, _ in judged], self.abstain(perceived.why_no_speech), facts)
 
     @classmethod
     def figures(cls, case: "Case") -> list["Figure"]:

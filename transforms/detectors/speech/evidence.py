@@ -1,15 +1,56 @@
-"""A spectrogram of the suspect speech."""
+"""A spectrogram of the suspect speech, and the lines of a vocoder's comb."""
 
 import cv2
 import numpy as np
 
+from deepsift.transforms.arrays import Array, Image, Samples
 from deepsift.transforms.detectors.evidence import Case, Figure
+from deepsift.transforms.detectors.speech.lines import at_multiples, comb_of_lines, line_spectrum
+from deepsift.transforms.detectors.speech.rates import candidates
 from deepsift.transforms.detectors.speech.spectrogram import RANGE_DB, decibels
+from deepsift.transforms.detectors.speech.whitening import quietest_parts, whiten
 
-_SIZE = (480, 160)
+_WIDTH, _HEIGHT = 480, 160
+_TEETH = 5
+_VISIBLE_FROM = 5.0  # deviations
+_LINE_CAP, _LOWEST_TOP = 12.0, 2.5  # times the local level
+_INK, _MARK, _MARK_PIXELS = (40, 40, 40), (255, 60, 0), 8
 
 
 def figures(case: Case) -> list[Figure]:
-    grey = (255 * (decibels(case.samples())[::-1] / RANGE_DB + 1)).astype(np.uint8)
-    image = cv2.resize(cv2.applyColorMap(grey, cv2.COLORMAP_MAGMA)[..., ::-1], _SIZE, interpolation=cv2.INTER_AREA)
-    return [Figure(f"{case.span.start_seconds:.1f} to {case.span.end_seconds:.1f} s, 0 to 8 kHz", image)]
+    samples = case.samples()
+    grey = (255 * (decibels(samples)[::-1] / RANGE_DB + 1)).astype(np.uint8)
+    coloured = cv2.applyColorMap(grey, cv2.COLORMAP_MAGMA)[..., ::-1]
+    spectrogram = Figure(
+        f"{case.span.start_seconds:.1f} to {case.span.end_seconds:.1f} s, 0 to 8 kHz",
+        cv2.resize(coloured, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_AREA),
+    )
+    return [spectrogram, *(comb_figures(samples) if case.cue.weights.get("speech_comb") else ())]
+
+
+def comb_figures(samples: Samples) -> list[Figure]:
+    """None for a comb that shows only in the voice's correlations, with no lines that an eye could find."""
+    white = whiten(samples / np.float32(max(float(samples.std()), 1e-9)), np.ones(len(samples), bool)).everything
+    spectra = [line_spectrum(white), line_spectrum(quietest_parts(samples))]
+    views = [(lines, found.rate) for found in candidates(white) for lines in spectra]
+    if not (visible := [view for view in views if comb_of_lines(*view) >= _VISIBLE_FROM]):
+        return []
+    lines, rate = max(visible, key=lambda view: comb_of_lines(*view))
+    caption = f"The spectrum, averaged over its steps of {rate:.2f} Hz. A real voice has no lines at the red marks."
+    return [Figure(caption, _plot(_folded(lines, rate)))]
+
+
+def _folded(lines: Array, rate: float) -> Array:
+    """The mean spectrum around the multiples of the rate, with a multiple in the middle of each tooth's pixels."""
+    pixels = _WIDTH // _TEETH
+    offsets = (np.arange(pixels) - pixels // 2) * rate / pixels
+    return np.tile(at_multiples(lines, rate, offsets[:, None]).clip(max=_LINE_CAP).mean(axis=1), _TEETH)
+
+
+def _plot(values: Array) -> Image:
+    heights = values / max(_LOWEST_TOP, values.max()) * (_HEIGHT - 2 * _MARK_PIXELS)
+    image = np.full((_HEIGHT, _WIDTH, 3), 255, np.uint8)
+    image[np.arange(_HEIGHT)[::-1, None] < heights] = _INK
+    for middle in range(_WIDTH // _TEETH // 2, _WIDTH, _WIDTH // _TEETH):
+        image[:_MARK_PIXELS, middle - 1 : middle + 2] = _MARK
+    return image

@@ -1,0 +1,102 @@
+"""The comb of a neural vocoder in a stretch of speech, told from hum, codecs, clicks and music."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.detectors.speech.cyclic import Agreement, agreement, oversampled
+from deepsift.transforms.detectors.speech.rates import VOCOS_RATE, candidates, octaves
+from deepsift.transforms.detectors.speech.whitening import whiten
+from deepsift.transforms.perception.speech.activity import STEP_SAMPLES, STEP_SECONDS
+from deepsift.transforms.perception.speech.windows import SpeechWindow
+
+_LOWEST_HERTZ, _HIGHEST_HERTZ = 350, 7900  # codecs and denoisers mark the lowest multiples too
+_FEWEST_PAIRS = 3
+_MULTIPLE_CAP, _NEAR_CAP, _PAIR_CAP = 3.0, 6.0, 2.5
+_LINES_LEAK_FROM = 22.0
+_FLOOR = -2.0
+
+
+class Comb(NamedTuple):
+    strength: float  # in deviations of chance
+    rate: float
+
+
+class Traces(NamedTuple):
+    comb: Comb
+    flutter: float  # in deviations: how the voice swells once in each of Vocos's frames
+
+
+def traces_in(windows: Sequence[SpeechWindow]) -> list[Traces]:
+    """For each of a few consecutive windows, alone or compared with the others too, whichever shows more."""
+    white = whiten(*unbroken(windows))
+    rates = candidates(white.everything)
+    if not rates and len(windows) > 1:  # a loop, such as a clip played twice, may be longer than one window
+        return [traces for window in windows for traces in traces_in([window])]
+    fine = oversampled(white.voice)
+    combs: list[list[Comb]] = [[Comb(_FLOOR, 0.0)] for _ in windows]
+    flutters = [[_FLOOR] for _ in windows]
+    for candidate in rates:
+        found = agreement(fine, candidate.rate)
+        leak = max(0.0, candidate.lines - _LINES_LEAK_FROM)  # loud hum leaks through the whitening
+        seconds = found.seconds + windows[0].start_seconds
+        for number, window in enumerate(windows):
+            for pairs in _pairs((seconds >= window.start_seconds) & (seconds < window.end_seconds)):
+                part = Agreement(*(values[:, pairs] for values in found))
+                for factor in octaves(candidate.rate):
+                    strength = _strength(part, candidate.rate, factor) - leak
+                    combs[number].append(Comb(strength, candidate.rate * factor))
+                if candidate.rate == VOCOS_RATE:
+                    flutters[number].append(_flutter(part))
+    return [Traces(max(own), max(flutter)) for own, flutter in zip(combs, flutters, strict=True)]
+
+
+def unbroken(windows: Sequence[SpeechWindow]) -> tuple[Samples, Array]:
+    """The samples at their true distances, with zeros for the pauses, and which samples are speech."""
+    seconds = np.concatenate([window.step_seconds for window in windows])
+    starts = np.round((seconds - seconds[0]).clip(min=0) / STEP_SECONDS).astype(int) * STEP_SAMPLES
+    places = (starts[:, None] + np.arange(STEP_SAMPLES)).ravel()
+    samples, is_speech = np.zeros(places.max() + 1, np.float32), np.zeros(places.max() + 1, bool)
+    samples[places], is_speech[places] = np.concatenate([window.samples for window in windows]), True
+    return samples, is_speech
+
+
+def _pairs(is_inside: Array) -> Iterator[Array]:
+    own, touching = is_inside.all(axis=0), is_inside.any(axis=0)
+    if own.sum() >= _FEWEST_PAIRS:
+        yield own
+    if touching.sum() >= own.sum() + _FEWEST_PAIRS:
+        yield touching
+
+
+def _strength(found: Agreement, rate: float, every: int) -> float:
+    """A vocoder marks most multiples, most pairs of blocks and the far lags. Each impostor fails at one of these."""
+    multiples = np.arange(0, len(found.far), every)
+    used = multiples[(multiples * rate > _LOWEST_HERTZ) & (multiples * rate < _HIGHEST_HERTZ)]
+    values = (_standard(found.middle[used]) + _standard(found.far[used])) / 2**0.5
+    by_multiple = _z(values, axis=1)
+    # A resampler or a codec's subframes mark a few multiples strongly.
+    cap = _MULTIPLE_CAP + 2 * max(0.0, float(np.median(by_multiple)))
+    values -= (by_multiple - by_multiple.clip(-_MULTIPLE_CAP, cap))[:, None] / values.shape[1] ** 0.5
+    # A repeated note marks a few pairs strongly.
+    by_pair = _z(values)
+    strength = min(_z(by_pair), 2 * max(0.0, _z(by_pair.clip(-_PAIR_CAP, _PAIR_CAP))))
+    # Samples dropped between a recorder's buffers mark the near lags most.
+    near = _z(_z(_standard(found.near[used]), axis=1).clip(-_MULTIPLE_CAP, _NEAR_CAP))
+    return float(strength - max(0.0, near - strength))
+
+
+def _flutter(found: Agreement) -> float:
+    first, second = (_z(_standard(found.near[1:3]), axis=1) + _z(_standard(found.middle[1:3]), axis=1)) / 2**0.5
+    return float((2 * first + second) / 5**0.5)
+
+
+def _standard(cosines: Array) -> Array:
+    """Without a vocoder a cosine is as likely negative as positive, so these have a mean of 0 and a deviation of 1."""
+    return np.asarray(cosines / np.sqrt((cosines**2).mean(axis=1, keepdims=True) + 1e-12))
+
+
+def _z(values: Array, axis: int = 0) -> Array:
+    return np.asarray(values.sum(axis=axis) / values.shape[axis] ** 0.5)

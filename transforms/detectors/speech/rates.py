@@ -1,0 +1,98 @@
+"""The frame rates at which to look for a vocoder: those in use, and any that the sound itself suggests."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.detectors.speech.lines import (
+    HIGHEST_LINE,
+    LOWEST_LINE,
+    NYQUIST,
+    at_multiples,
+    line_spectrum,
+    over_local_level,
+    padded_size,
+)
+
+VOCOS_RATE = 24_000 / 256
+# Hertz. A slower model, such as one with 12.5 or 7.5 tokens a second, has a stage at a multiple of one of these.
+_USUAL_RATES = (50.0, 60.0, 62.5, 75.0, 80.0, 22_050 / 256)
+
+_SLOWEST, _FASTEST = 47.0, 108.0  # over an octave, so every rate has a multiple or a divisor here
+_STEP = 1e-5  # of the logarithm of a frequency
+_LAGS = 5
+_LINE_CAP = 6.0  # so that many faint lines outweigh a few strong ones
+_SIMPLE_RATIOS = np.log(np.arange(1, 7)[:, None] / np.arange(1, 7)).ravel()
+_RATIO_TOLERANCE = 2e-3
+_RIVAL_FROM, _RIVAL_SHARE = 6.0, 0.72  # chance gives a best rate of 4 to 5
+
+
+class Candidate(NamedTuple):
+    rate: float
+    lines: float  # how clearly steady lines stand at its multiples, in deviations
+
+
+def candidates(white: Samples) -> list[Candidate]:
+    """The likeliest usual rate, that of Vocos, and the best of all rates if it stands alone.
+
+    Sequenced music repeats itself at every multiple of its beat, so many unrelated rates fit it about as well.
+    """
+    lines = _lines_and_rhythms(white)
+    rates, fits = _fit_of_every_rate(lines)
+
+    def candidate(rate: float) -> Candidate:
+        found = [at_multiples(lines, rate * factor) for factor in octaves(rate)]
+        return Candidate(rate, max(float(values.sum() / len(values) ** 0.5) for values in found))
+
+    def rival(rate: float) -> float:
+        unrelated = fits.copy()
+        for start, end in np.searchsorted(rates, rate * np.exp(_SIMPLE_RATIOS[:, None] + _around(_RATIO_TOLERANCE))):
+            unrelated[start:end] = 0
+        return float(unrelated.max())
+
+    likeliest, vocos = max(map(candidate, _USUAL_RATES), key=lambda one: one.lines), candidate(VOCOS_RATE)
+    usual = [vocos] if vocos.lines > max(likeliest.lines, _RIVAL_FROM) else [likeliest, vocos]
+    chosen = [one for one in usual if rival(one.rate) < max(one.lines, _RIVAL_FROM)]
+    best = max(map(candidate, (rates[fits.argmax()] * (1 + _around(_STEP, 7))).tolist()), key=lambda one: one.lines)
+    tried = [one.rate * factor for one in usual for factor in octaves(one.rate)]
+    is_new = all(abs(best.rate / rate - 1) > 2 * _STEP for rate in tried)
+    return [*chosen, best] if is_new and rival(best.rate) < _RIVAL_SHARE * best.lines else chosen
+
+
+def octaves(rate: float) -> tuple[int, ...]:
+    """A measurement at 50 Hz holds that at 100 Hz, in its even multiples."""
+    return (1, 2) if 2 * rate < _FASTEST else (1,)
+
+
+def _around(reach: float, count: int = 2) -> Array:
+    return np.linspace(-reach, reach, count)
+
+
+def _lines_and_rhythms(white: Samples) -> Array:
+    """Lines of the sound and of its products with itself, in deviations."""
+    size = padded_size(white)
+    products = sum(np.abs(fft.rfft(white[lag:] * white[: len(white) - lag], size)) ** 2 for lag in range(_LAGS))
+    rhythms = (over_local_level(np.asarray(products)) - 1) * _LAGS**0.5
+    lines = np.minimum(line_spectrum(white) + rhythms, _LINE_CAP)
+    return np.asarray((lines - lines.mean()) / (lines.std() + 1e-9), np.float32)
+
+
+def _fit_of_every_rate(lines: Array) -> tuple[Array, Array]:
+    """On a logarithmic axis, summing the lines at each rate's multiples is one cross-correlation."""
+    hertz, teeth, counts = _grid()
+    on_axis = lines[(hertz * ((len(lines) - 1) / NYQUIST) + 0.5).astype(int)] * (hertz >= LOWEST_LINE)
+    sums = fft.irfft(fft.rfft(on_axis, 2 * (len(teeth) - 1)) * teeth)[: len(counts)]
+    return hertz[: len(counts)], sums / np.sqrt(counts)
+
+
+@functools.cache
+def _grid() -> tuple[Array, Array, Array]:
+    """The axis, the conjugate spectrum of a comb on it, and each rate's number of lines."""
+    hertz = np.exp(np.arange(np.log(_SLOWEST), np.log(HIGHEST_LINE), _STEP))
+    rates = hertz[hertz < _FASTEST]
+    comb = np.zeros(2 * fft.next_fast_len((len(hertz) + len(rates)) // 2 + 1, real=True), np.float32)
+    comb[np.rint(np.log(np.arange(1, HIGHEST_LINE / _SLOWEST)) / _STEP).astype(int)] = 1
+    return hertz, fft.rfft(comb).conj(), (HIGHEST_LINE - LOWEST_LINE) / rates
