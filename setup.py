@@ -23,6 +23,7 @@ setup(
         "deepsift.serving": ["assets/*", "starter/*"],
         "deepsift.transforms.results": ["sql/*"],
         "deepsift.pipelines.report": ["*.html", "*.css", "*.js"],
+        "deepsift.pipelines.review": ["*.html", "static/*"],
     },
     entry_points={"console_scripts": ["deepsift = deepsift.pipelines.cli:main"]},
     install_requires=[
@@ -36,6 +37,7 @@ setup(
         "facenet-pytorch==2.5.3",  # 2.6 pins torch<2.3 and numpy<2
         "filelock>=3.13",
         "filetype~=1.2",
+        "flask~=3.1",
         "gcsfs>=2026.12",
         "huggingface-hub>=1",
         "jinja2~=3.1",

@@ -74,6 +74,12 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("--no-images", action="store_true", help="open no uploads and show no faces")
     _add_models(report)
 
+    review = command("review", "review:review", "play uploads and record decisions, on a local web page")
+    review.add_argument("results", metavar="DIR")
+    review.add_argument("--port", type=int, default=8765, metavar="N", help="on 127.0.0.1; 0 takes any free one (8765)")
+    review.add_argument("--export", metavar="LABELS.csv", help="write the decisions as labels instead, and stop")
+    _add_models(review)
+
     _add_models(command("prepare", "models:prepare", "download and convert what a bundle needs"))
 
     export = command("export-triton", "models:export_triton", "write a Triton model repository")

@@ -42,8 +42,8 @@ class Target:
     rules: BranchPolicy
     share: float  # of the whole false-alarm rate
     rate: float
-    genuine: list[Spans]
-    fakes: list[Spans]
+    genuine: Sequence[Spans]
+    fakes: Sequence[Spans]
 
     @property
     def name(self) -> str:

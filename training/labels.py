@@ -94,7 +94,7 @@ def _read_table(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
     rows = csv.reader(lines[header_line:], delimiter=delimiter, skipinitialspace=True)
     for row in rows:
         cells = [cell.strip() for cell in row]
-        if not any(cells) or [cell.lower() for cell in cells] == header:
+        if not any(cells) or _column_names(cells) == header:
             continue
         place = f"{labels}, line {header_line + rows.line_num}"
         if any(cells[len(header) :]):
@@ -133,10 +133,14 @@ def _find_header(labels: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines, start=1):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = [cell.strip().lower() for cell in cells]
+            names = _column_names(cells)
             if ("path" in names or "uri" in names) and "label" in names:
                 return number, delimiter, names
     raise LabelsError(f"{labels} has no header line with the columns 'label' and either 'path' or 'uri'")
+
+
+def _column_names(cells: list[str]) -> list[str]:
+    return [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
 
 
 def _read_dfdc(labels: Path, text: str) -> Iterator[tuple[str, Example]]:

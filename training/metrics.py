@@ -44,7 +44,8 @@ class Slice:
 
 def branches_in(scanned: Sequence[Scanned]) -> list[str]:
     """Those that ran, whether they judged or abstained."""
-    return sorted({part.branch for _, record in scanned for part in (*record.scores, *record.abstentions)})
+    judged = {entry.branch for _, record in scanned for entry in record.scores}
+    return sorted(judged | {entry.branch for _, record in scanned for entry in record.abstentions})
 
 
 def slices(scanned: Sequence[Scanned]) -> Iterator[Slice]:

@@ -120,7 +120,7 @@ def _records(arguments: argparse.Namespace, examples: Sequence[Example], models:
     stored = stored_records(storage.absolute(arguments.results), examples, versions) if arguments.results else {}
     records = {example: apply_policy(record, policy) for example, record in stored.items()}
     due = [example for example in examples if example not in records]
-    lost = [example for example in due if example.uri and Upload.at(example.uri).size_bytes is None]
+    lost = [example for example in due if example.uri and (now := Upload.at(example.uri)) == Upload.missing(now.uri)]
     if due and not lost:
         job = job_from(argparse.Namespace(**vars(arguments) | {"models": models}), scans)
         records |= dict(scan_examples(job, due, policy))

@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 
+from deepsift.pipelines.report.deciding import deciding_span
 from deepsift.pipelines.report.original import OriginalLostError, original_of
 from deepsift.serving.bundle import Bundle
 from deepsift.transforms.arrays import Image
@@ -15,7 +16,6 @@ from deepsift.transforms.detectors.interface import known_detectors
 from deepsift.transforms.errors import UploadError
 from deepsift.transforms.media.decoder import Decoder, Media
 from deepsift.transforms.results.record import Record
-from deepsift.transforms.verdicts.fusion import branch_runs
 from deepsift.transforms.verdicts.policy import Policy
 from deepsift.transforms.work import model_versions
 
@@ -44,9 +44,10 @@ class Illustrator:
             upload = original_of(record)
             has_weights = record.model_version in self._versions
             pictures = {}
-            for branch in (entry.branch for entry in record.scores if entry.branch in known_detectors()):
-                with upload.open() as file, self._decoder.open(file) as media:
-                    pictures[branch] = self._pictures(record, branch, media, has_weights)
+            with upload.open() as file:
+                for branch in (entry.branch for entry in record.scores if entry.branch in known_detectors()):
+                    with self._decoder.open(file) as media:
+                        pictures[branch] = self._pictures(record, branch, media, has_weights)
         except OriginalLostError as error:
             return Evidence(note=f"{error}, so there are no pictures.")
         except (UploadError, OSError) as error:
@@ -57,15 +58,9 @@ class Illustrator:
         )
 
     def _pictures(self, record: Record, branch: str, media: Media, has_weights: bool) -> list[Picture]:
-        """Of the strongest span of the run that decided the branch's score."""
-        runs = branch_runs(record, branch, self._policy)
-        if not runs or not (rules := self._policy.branches[branch].for_media(record.media_type)):
+        if (deciding := deciding_span(record, branch, self._policy)) is None:
             return []
-        # The row may have been scored under other thresholds than the bundle's, and its own reasons come first.
-        run = next((run for reason in record.reasons for run in reversed(runs) if run.reason == reason), runs[-1])
-        reason, cue = run.reason, rules.cues[run.reason]
-        span = max(run.spans, key=lambda span: rules.evidence(span, cue) or 0.0)
-        case = Case(record, span, reason, cue, media, self._network if has_weights else None)
+        case = Case(record, *deciding, media, self._network if has_weights else None)
         return [
             Picture(figure.caption, _data_uri(figure.image), None if figure.heat is None else _data_uri(figure.heat))
             for figure in known_detectors()[branch].figures(case)

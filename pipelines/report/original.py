@@ -3,6 +3,7 @@
 import re
 
 from deepsift.transforms.results.record import Record
+from deepsift.transforms.sources import links
 from deepsift.transforms.sources.upload import Upload
 
 
@@ -11,12 +12,14 @@ class OriginalLostError(OSError):
 
 
 def original_of(record: Record) -> Upload:
+    if links.is_link(record.uri) and "#" in record.uri:  # a digest stands in for the query
+        raise OriginalLostError("The query of the original's link is not stored")
     upload = Upload.at(record.uri)
     # A row spells a byte of a file name that is not UTF-8 as \xe9.
     unescaped = re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), record.uri)
-    if upload.size_bytes is None and unescaped != record.uri and "://" not in record.uri:
+    if upload == Upload.missing(upload.uri) and unescaped != record.uri and "://" not in record.uri:
         upload = Upload.at(unescaped)
-    if upload.size_bytes is None:
+    if upload == Upload.missing(upload.uri):
         raise OriginalLostError("The original is gone")
     if upload.version != record.source_version:
         raise OriginalLostError("The original has changed since the scan")

@@ -51,9 +51,7 @@ class Overview:
 
 def survey(output: str) -> Overview:
     table = read_results(output, _COLUMNS)
-    is_settled = pc.or_kleene(pc.equal(table["verdict"], "flagged"), pc.equal(table["status"], "ok")).fill_null(False)
-    table = table.append_column("outcome", pc.if_else(is_settled, table["verdict"], table["status"]))
-    table = table.append_column("day", pc.coalesce(table["uploaded_at"], table["scanned_at"]).cast(pa.date32()))
+    table = table.append_column("outcome", outcomes(table)).append_column("day", upload_days(table))
     days: dict[str, dict[str, int]] = {}
     for row in sorted(_counts(table, "day", "outcome"), key=lambda row: row["day"], reverse=True):
         days.setdefault(row["day"].isoformat(), {})[row["outcome"]] = row["count"]
@@ -78,6 +76,16 @@ def survey(output: str) -> Overview:
     )
 
 
+def outcomes(table: pa.Table) -> pa.ChunkedArray:
+    """`Record.outcome` for every row."""
+    is_settled = pc.or_kleene(pc.equal(table["verdict"], "flagged"), pc.equal(table["status"], "ok")).fill_null(False)
+    return pc.if_else(is_settled, table["verdict"], table["status"])
+
+
+def upload_days(table: pa.Table) -> pa.ChunkedArray:
+    return pc.coalesce(table["uploaded_at"], table["scanned_at"]).cast(pa.date32())
+
+
 def whole_records(output: str, rows: list[Row]) -> list[Record]:
     """The records behind some rows of the queue. Only the files that hold them are read in full."""
     wanted = {(row["scan_id"], row["scanned_at"]): index for index, row in enumerate(rows)}
@@ -97,9 +105,9 @@ def _queue(table: pa.Table) -> list[Row]:
     """The most suspect uploads, and some of each outcome that has no score or an incomplete one."""
     order = pc.sort_indices(table.select(["score", "uri"]), [("score", "descending"), ("uri", "ascending")]).to_numpy()
     is_shown = np.arange(len(order)) < QUEUE_LENGTH
-    outcomes = table["outcome"].take(order)
+    in_order = table["outcome"].take(order)
     for outcome in ("partial", "failed", "inconclusive"):
-        is_shown[np.flatnonzero(pc.equal(outcomes, outcome).to_numpy())[: QUEUE_LENGTH // 10]] = True
+        is_shown[np.flatnonzero(pc.equal(in_order, outcome).to_numpy())[: QUEUE_LENGTH // 10]] = True
     rows = table.take(order[is_shown]).to_pylist()
     return [row | {"scores": {entry["branch"]: entry["score"] for entry in row["scores"]}} for row in rows]
 

@@ -23,7 +23,8 @@ def describe_fact(name: str) -> str:
 def facts_by_branch(record: Record) -> dict[str, list[Fact]]:
     """Every branch that ran, the most suspect first, with the facts that it found."""
     strongest_first = sorted(record.scores, key=lambda entry: -entry.score)
-    facts: dict[str, list[Fact]] = {part.branch: [] for part in (*strongest_first, *record.abstentions)}
+    branches = [entry.branch for entry in strongest_first] + [entry.branch for entry in record.abstentions]
+    facts: dict[str, list[Fact]] = {branch: [] for branch in branches}
     for fact in record.facts:
         owners = (name for name, detector in known_detectors().items() if name in facts and fact.name in detector.facts)
         facts.setdefault(next(owners, OTHER), []).append(fact)

@@ -95,6 +95,6 @@ def test_accents_match_however_they_are_composed(tmp_path):
 def test_a_uri_needs_no_file_and_training_takes_only_the_labelled_bytes(folder):
     empty = hashlib.sha256().hexdigest()
     lines = [f"a.mp4,forged,{empty}", "a.mp4,genuine,0123", "/gone.mp4,genuine,", "gs://bucket//a.mp4,forged,"]
-    examples = read(folder, "\n".join(["URI,label,content_sha256", *lines]))
+    examples = read(folder, "\n".join(["URI,label,Content SHA256", *lines]))
     assert [example.uri for example in examples] == [str(folder / "a.mp4")] * 2 + ["/gone.mp4", "gs://bucket//a.mp4"]
     assert with_originals(examples[:3], folder / "downloads") == (examples[:1], examples[1:3])

@@ -15,7 +15,7 @@ from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.layout import new_file
 from deepsift.transforms.sources import storage
 
-_MOST_FILES = 200  # then they are merged, so that reading stays quick
+_MOST_FILES = 50  # then they are merged, so that reading stays quick
 
 
 class Choice(StrEnum):
@@ -79,10 +79,15 @@ def add_decisions(output: str, decisions: Sequence[Decision]) -> None:
     folder = f"{output}/{DECISIONS}"
     write_decision_file(new_file(folder), pa.Table.from_pylist([asdict(row) for row in decisions], DECISION_SCHEMA))
     if len(decision_files(output)) > _MOST_FILES:
-        parts = _read_files(output)
-        write_decision_file(new_file(folder), pa.concat_tables(parts.values()))
-        for uri in parts:
-            storage.delete(uri)
+        _merge(output, new_file(folder))
+
+
+def _merge(output: str, merged: str) -> None:
+    parts = _read_files(output)
+    write_decision_file(merged, pa.concat_tables([DECISION_SCHEMA.empty_table(), *parts.values()]))
+    # If a part has gone meanwhile, rows of it may have been erased, and the merged file would bring them back.
+    for uri in parts if parts.keys() <= set(decision_files(output)) else [merged]:
+        storage.delete(uri)
 
 
 def _read_files(output: str) -> dict[str, pa.Table]:

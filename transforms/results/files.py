@@ -36,7 +36,8 @@ def write_file(uri: str, table: pa.Table) -> None:
     storage.write_atomically(uri, content.getvalue())
 
 
-def read_file(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
+def read_file(uri: str, columns: Sequence[str] | None = None, *, row: int | None = None) -> pa.Table:
+    """All rows, or the one with this number."""
     try:
         with storage.filesystem(uri).open(uri, "rb") if storage.is_remote(uri) else pa.OSFile(uri) as source:
             file = pq.ParquetFile(source, page_checksum_verification=True)
@@ -46,15 +47,24 @@ def read_file(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
             if int(version) > SCHEMA_VERSION:
                 raise ResultsError(f"{uri} was written by a newer deepsift; upgrade to read it")
             if int(version) == SCHEMA_VERSION:
-                return file.read(columns, use_threads=False).replace_schema_metadata()
+                return _read(file, columns, row).replace_schema_metadata()
             wanted = columns or SCHEMA.names
-            return migrated(file.read(stored_columns(wanted, file.schema_arrow.names), use_threads=False), wanted)
+            return migrated(_read(file, stored_columns(wanted, file.schema_arrow.names), row), wanted)
     except (pa.ArrowInvalid, UnicodeDecodeError, KeyError) as error:
         raise ResultsError(f"{uri} is damaged ({_one_line(error)}); {_REMEDY}") from error
     except FileNotFoundError:
         raise
     except OSError as error:  # Arrow reports a bad page as it does a bad disk
         raise OSError(f"cannot read {uri} ({_one_line(error)}); if it is damaged, {_REMEDY}") from error
+
+
+def _read(file: pq.ParquetFile, columns: Sequence[str] | None, row: int | None) -> pa.Table:
+    if row is None:
+        return file.read(columns, use_threads=False)
+    group = 0
+    while row >= (length := file.metadata.row_group(group).num_rows):
+        group, row = group + 1, row - length
+    return file.read_row_group(group, columns, use_threads=False).slice(row, 1)
 
 
 def _one_line(error: Exception) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
+from deepsift.transforms.results.decisions import decision_files
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.sources import storage
 
@@ -40,6 +41,8 @@ def _rows(database: duckdb.DuckDBPyConnection, output: str, sql: str) -> pa.Reco
         files = set(result_files(output))
         try:
             database.execute((_SQL / "uploads.duckdb.sql").read_text(encoding="utf-8"))
+            if decision_files(output):
+                database.execute((_SQL / "decisions.duckdb.sql").read_text(encoding="utf-8"))
             rows = database.sql(sql)
             return pa.table({}).to_reader() if rows is None else rows.to_arrow_reader(_ROWS_AT_ONCE)
         except (duckdb.Error, OSError):

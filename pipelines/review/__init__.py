@@ -1,0 +1,1 @@
+"""`deepsift review`: a local web page on which moderators play uploads and record decisions."""

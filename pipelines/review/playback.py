@@ -1,0 +1,58 @@
+"""How an upload is played: where to look first, which faces to mark, and whether the browser may try the original."""
+
+from dataclasses import dataclass
+
+from deepsift.pipelines.report.deciding import deciding_span
+from deepsift.pipelines.report.templates import timeline_seconds
+from deepsift.transforms.results.record import FaceTrack, MediaType, Record, Status
+from deepsift.transforms.sources import links
+from deepsift.transforms.verdicts.policy import FLAGGED_FROM, Policy
+
+# A browser drops a track in any other codec without a word.
+_BROWSER_CODECS = {None, "h264", "vp8", "vp9", "av1", "aac", "mp3", "opus", "vorbis", "flac", "pcm_s16le"}
+_MOST_FACES = 500
+
+
+@dataclass(frozen=True)
+class Playback:
+    seconds: float
+    streams: int
+    worst_seconds: float | None
+    worst_stream: int
+    faces: list[tuple[FaceTrack, bool]]  # of the main picture, with whether each is suspect
+
+
+def playback_of(record: Record, policy: Policy) -> Playback:
+    strongest_first = sorted(record.scores, key=lambda entry: -entry.score)
+    deciding = [
+        (entry.score, found[0]) for entry in strongest_first if (found := deciding_span(record, entry.branch, policy))
+    ]
+    worst = next((span for _, span in deciding if span.end_seconds), None)
+    # Where the bundle knows none of the row's signals, the row's own segments say it less exactly.
+    segment = max((part for part in record.segments if not part.signal), key=lambda part: part.score, default=None)
+    moment = worst or segment
+    suspect = {span.track for score, span in deciding if score >= FLAGGED_FROM}
+    elsewhere = {span.track for span in record.spans if span.stream}
+    faces = [
+        (face, track in suspect or (face.score or 0) >= FLAGGED_FROM)
+        for track, face in enumerate(record.faces)
+        if track not in elsewhere
+    ]
+    return Playback(
+        timeline_seconds(record),
+        streams=1 + max((span.stream for span in record.spans), default=0),
+        worst_seconds=moment.start_seconds if moment and moment.end_seconds else None,
+        worst_stream=worst.stream if worst else 0,
+        faces=sorted(faces, key=lambda entry: not entry[1])[:_MOST_FACES],
+    )
+
+
+def plays_as_it_is(record: Record) -> bool:
+    """Otherwise it is converted. So is a link, which would be downloaded anew for each range that is asked for."""
+    return (
+        record.status == Status.OK
+        and record.media_type != MediaType.IMAGE
+        and {record.video_codec, record.audio_codec} <= _BROWSER_CODECS
+        and not any(span.stream for span in record.spans)
+        and not links.is_link(record.uri)
+    )
