@@ -48,6 +48,7 @@ def build_parser() -> argparse.ArgumentParser:
     watch.add_argument(
         "--settle-seconds", type=_positive(float), default=3, help="how long a file must stay unchanged (3)"
     )
+    watch.add_argument("--compact-seconds", type=_positive(float), default=900, help="how often to merge files (900)")
 
     compact = command("compact", "results:compact", "merge small result files and drop superseded rows")
     compact.add_argument("results", metavar="DIR")

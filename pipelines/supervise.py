@@ -7,7 +7,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import grpc
+
 Ending = BaseException | signal.Signals | None
+Start = Callable[[Callable[[], object]], None]
 
 _TICK_SECONDS = 0.2
 
@@ -30,7 +33,10 @@ class Supervisor:
             try:
                 return self._endings.get(timeout=_TICK_SECONDS)
             except queue.Empty:
-                on_tick()
+                try:
+                    on_tick()
+                except Exception as error:
+                    return error
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -39,7 +45,12 @@ class Supervisor:
         def on_signal(number: int, _frame: Any) -> None:
             self._endings.put(signal.Signals(number))
 
-        hook, threading.excepthook = threading.excepthook, lambda failure: self._endings.put(failure.exc_value)
+        def on_error(failure: threading.ExceptHookArgs) -> None:
+            # A broken channel to a worker is only the echo of a fault, and would hide its cause.
+            if failure.exc_type is not grpc.RpcError:
+                self._endings.put(failure.exc_value)
+
+        hook, threading.excepthook = threading.excepthook, on_error
         handlers = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield

@@ -3,7 +3,7 @@
 import argparse
 
 from deepsift.pipelines.cli import main
-from deepsift.pipelines.commands.job import unknown_beam_options
+from deepsift.pipelines.private_names import unknown_beam_options
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(allow_abbrev=False)

@@ -6,6 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 
+from deepsift.pipelines.batch.sharing import ShareUploads
 from deepsift.pipelines.batch.tally import Tally
 from deepsift.pipelines.job import Job
 from deepsift.transforms.sources.listing import Unlisted, list_uploads
@@ -21,8 +22,10 @@ def build_batch(
     inputs: Sequence[str | Upload],
     tally_file: str | None,
     *,
+    shared_file: str | None = None,
     retry_failed: bool = False,
 ) -> None:
+    """The two files are for a local job."""
     # The inputs travel as one element, so that one worker lists them and loads the finished ids.
     listed = (
         pipeline
@@ -30,7 +33,8 @@ def build_batch(
         | "List" >> beam.FlatMap(_list_all, job.output).with_outputs("unlisted", main="uploads")
     )
     checked = listed.uploads | SkipFinished(job.output, job.work, retry_failed=retry_failed)
-    scanned = checked.due | Distribute() | ScanUploads(job.settings, job.work)
+    spread = ShareUploads(shared_file, job.workers) if shared_file and job.workers > 1 else Distribute()
+    scanned = checked.due | spread | ScanUploads(job.settings, job.work)
     written = scanned.records | WriteRecords(job.output, job.commit_seconds, job.notify)
     if tally_file:
         checked.due | "Tally due" >> Tally(tally_file, "due")

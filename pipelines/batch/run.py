@@ -2,10 +2,8 @@
 
 import signal
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 import apache_beam as beam
 from apache_beam.metrics import MetricsFilter
@@ -16,14 +14,16 @@ from tqdm import tqdm
 
 from deepsift.pipelines.batch.graph import build_batch
 from deepsift.pipelines.batch.tally import Totals
-from deepsift.pipelines.batch.workers import worker_command
 from deepsift.pipelines.exits import DONE, WORK_REMAINS, cause_of, exit_now
 from deepsift.pipelines.job import Job
+from deepsift.pipelines.private_names import loopback_only
 from deepsift.pipelines.supervise import Ending, Supervisor
+from deepsift.pipelines.workers import FreezeWatch, running_workers, scratch_file, worker_command
 from deepsift.transforms.results.writer import commit_all_before_exit
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.steps import METRICS
 
+_WORKER = "deepsift.pipelines.batch.worker"
 _RESUME = "Finished rows are kept. Run the same command again to do the rest."
 
 
@@ -50,28 +50,30 @@ def run_batch(job: Job, inputs: Sequence[str | Upload], *, retry_failed: bool = 
 
 
 def _run_here(job: Job, inputs: Sequence[str | Upload], retry_failed: bool, totals: Totals) -> Ending:
-    supervisor = Supervisor()
+    supervisor, freeze_watch = Supervisor(), FreezeWatch(lambda: running_workers(_WORKER))
     with (
         supervisor.listening(),
-        tempfile.TemporaryDirectory(prefix="deepsift-") as folder,
-        Path(folder, "tally").open("w+") as tally,
+        scratch_file() as shared_file,
+        scratch_file() as tally_file,
+        open(tally_file, encoding="utf-8") as tally,
         tqdm(unit=" uploads", leave=False, disable=None, smoothing=0) as progress,
     ):
 
-        def show_progress() -> None:
+        def on_tick() -> None:
+            freeze_watch.check()
             totals.catch_up(tally)
             progress.total = totals.counts["due"]
             progress.set_postfix(flagged=totals.counts["flagged"], skipped=totals.counts["skipped"], refresh=False)
             progress.update(totals.scanned + totals.counts["remaining"] - progress.n)
 
-        with worker_command(Path(folder)) as command:
+        with loopback_only(), worker_command(_WORKER) as command:
             direct = job.options.view_as(DirectOptions)
             direct.direct_running_mode, direct.direct_num_workers = "in_memory", job.workers
             environment = SubprocessSDKEnvironment.from_command_string(command) if job.workers > 1 else None
             pipeline = beam.Pipeline(FnApiRunner(default_environment=environment), job.options)
-            build_batch(pipeline, job, inputs, tally.name, retry_failed=retry_failed)
+            build_batch(pipeline, job, inputs, tally_file, shared_file=shared_file, retry_failed=retry_failed)
             supervisor.start(pipeline.run)
-            ending = supervisor.wait(show_progress)
+            ending = supervisor.wait(on_tick)
         if ending:
             commit_all_before_exit()
         totals.catch_up(tally)

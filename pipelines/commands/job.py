@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import psutil
-from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+from apache_beam.options.pipeline_options import PipelineOptions
 
 from deepsift.pipelines.commands.notify import notify_from
 from deepsift.pipelines.commands.settings import is_named, settings_from
 from deepsift.pipelines.exits import UsageError
 from deepsift.pipelines.job import Job
+from deepsift.pipelines.private_names import unknown_beam_options
 from deepsift.transforms.scanner import plan_work
 from deepsift.transforms.sources import links, storage
 
@@ -47,16 +48,6 @@ def require_shared_storage(job: Job, locations: Sequence[str]) -> None:
         for location in locations:
             if not (storage.is_remote(location.removeprefix("@")) or links.is_link(location)):
                 raise UsageError(f"{location} is on this machine, where Dataflow's workers cannot reach it; use gs://")
-
-
-def unknown_beam_options(flags: list[str]) -> list[str]:
-    """Beam would drop a misspelt option or a misplaced input in silence."""
-    parser = _BeamArgumentParser(
-        prog="deepsift", allow_abbrev=False, add_help=False, conflict_handler="resolve", usage=argparse.SUPPRESS
-    )
-    for group in PipelineOptions.__subclasses__():
-        group._add_argparse_args(parser)
-    return list(parser.parse_known_args(flags)[1])
 
 
 def _beam_options(flags: list[str]) -> PipelineOptions:

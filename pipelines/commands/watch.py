@@ -3,8 +3,6 @@
 import argparse
 import re
 import signal
-import sys
-from dataclasses import replace
 from typing import NoReturn
 
 import apache_beam as beam
@@ -14,14 +12,16 @@ from deepsift.pipelines.commands.job import job_from
 from deepsift.pipelines.commands.notify import start_sending
 from deepsift.pipelines.exits import DONE, WORK_REMAINS, UsageError, cause_of, exit_now
 from deepsift.pipelines.job import Job
-from deepsift.pipelines.streaming.folder import start_watching
+from deepsift.pipelines.streaming.folder import watch_folder
 from deepsift.pipelines.streaming.graph import scan_notices
+from deepsift.pipelines.streaming.pool import WorkerPool
+from deepsift.pipelines.streaming.upkeep import compact_regularly, warn
 from deepsift.pipelines.supervise import Supervisor
-from deepsift.transforms.results.writer import commit_all_before_exit
-from deepsift.transforms.scanner import shared_scanner
+from deepsift.pipelines.workers import worker_command
 from deepsift.transforms.sources import storage
 
-_DRAIN_SECONDS = 20  # within the 30 s that Kubernetes allows after SIGTERM
+_WORKER = "deepsift.pipelines.streaming.worker"
+_DRAIN_SECONDS = 18  # with the workers' leaving, within the 30 s that Kubernetes allows after SIGTERM
 
 
 def watch(arguments: argparse.Namespace) -> int:
@@ -34,39 +34,41 @@ def watch(arguments: argparse.Namespace) -> int:
     job.options.view_as(StandardOptions).streaming = bool(subscription)
     if job.is_local:
         start_sending(job)
-        _watch_here(job, subscription, folder, arguments.settle_seconds)
-    return _submit(job, subscription)
+        _watch_here(job, subscription, folder, arguments)
+    return _submit(job, subscription, arguments.compact_seconds)
 
 
-def _watch_here(job: Job, subscription: str | None, folder: str, settle_seconds: float) -> NoReturn:
-    # Two at least, so that one long upload does not hold up every short one.
-    job = replace(job, settings=replace(job.settings, concurrent_scans=max(2, job.workers)))
-    shared_scanner(job.settings, job.work.model_version).warm_up()
-    supervisor, drain = Supervisor(), None
-    with supervisor.listening():
-        if subscription:
-            from deepsift.pipelines.streaming.local import start_subscription
+def _watch_here(job: Job, subscription: str | None, folder: str, arguments: argparse.Namespace) -> NoReturn:
+    supervisor, listener = Supervisor(), None
+    with worker_command(_WORKER) as command:
+        # In a folder the latest arrival goes first, so that catching up on a backlog does not delay it.
+        pool = WorkerPool(job, command, newest_first=not subscription)
+        with supervisor.listening():
+            pool.start(supervisor.start)
+            if subscription:
+                from deepsift.pipelines.streaming.subscription import Subscription
 
-            drain = start_subscription(job, subscription, supervisor.start)
-        else:
-            start_watching(job, folder, settle_seconds, supervisor.start)
-        print(f"Watching {subscription or folder}", flush=True)
-        ending = supervisor.wait()
-        was_asked_to_stop = isinstance(ending, signal.Signals)
-        if drain:
-            drain(_DRAIN_SECONDS if was_asked_to_stop else 0)
-        commit_all_before_exit()
-        if isinstance(ending, BaseException):
-            print(f"deepsift: {cause_of(ending)}", file=sys.stderr)
+                listener = Subscription(subscription, job.output, pool)
+                listener.start(supervisor.start)
+            else:
+                supervisor.start(lambda: watch_folder(folder, job.output, arguments.settle_seconds, pool))
+            supervisor.start(lambda: compact_regularly(job.output, arguments.compact_seconds, lambda: pool.known_rows))
+            print(f"Watching {subscription or folder}", flush=True)
+            ending = supervisor.wait()
+            was_asked_to_stop = isinstance(ending, signal.Signals)
+            (listener.stop if listener else pool.close)(_DRAIN_SECONDS if was_asked_to_stop else 0)
+    if isinstance(ending, BaseException):
+        warn(cause_of(ending))
     exit_now(DONE if was_asked_to_stop else WORK_REMAINS)
 
 
-def _submit(job: Job, subscription: str | None) -> int:
+def _submit(job: Job, subscription: str | None, compact_seconds: float) -> int:
     if not subscription:
         raise UsageError("a folder is watched on this machine; on a cluster, use --subscription")
     if not job.runner.startswith("dataflow"):
         raise UsageError("--subscription runs locally or on Dataflow; other runners may acknowledge unfinished work")
     pipeline = beam.Pipeline(options=job.options)
-    scan_notices(pipeline | beam.io.ReadFromPubSub(subscription=subscription, with_attributes=True), job)
+    notices = pipeline | beam.io.ReadFromPubSub(subscription=subscription, with_attributes=True)
+    scan_notices(notices, job, compact_seconds)
     job.wait_for(pipeline.run())
     return DONE

@@ -1,92 +1,54 @@
-"""Watching a folder: small batch pipelines over what has arrived, with the models kept loaded.
-
-Beam's unbounded file sources do not work on its local runners.
-"""
+"""Watching a folder, by listing it again and again."""
 
 import queue
-import sys
-import threading
 import time
-from collections.abc import Callable
+from concurrent.futures import Future
 from typing import NoReturn
 
-import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-
-from deepsift.pipelines.job import Job
-from deepsift.transforms.results.reader import finished_ids
+from deepsift.pipelines.exits import cause_of
+from deepsift.pipelines.streaming.pool import RETRY_SECONDS, WorkerPool
+from deepsift.pipelines.streaming.single import Outcome
+from deepsift.pipelines.streaming.upkeep import warn
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources.arrivals import Arrivals
-from deepsift.transforms.sources.listing import Unlisted, list_uploads
+from deepsift.transforms.sources.listing import Found, Unlisted, list_uploads
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.steps import Deferred, ScanUploads, WriteRecords
+from deepsift.transforms.steps import Deferred
 
 _POLL_SECONDS = 1.0
 _LISTING_SHARE = 0.02  # of a core: a huge folder is listed less often
-_ROUND_UPLOADS = 8
-_RETRY_SECONDS = 60
-
-_deferred: queue.SimpleQueue[Upload] = queue.SimpleQueue()  # the runner pickles its steps, so they reach this by name
-_building = threading.Lock()
 
 
-def start_watching(job: Job, folder: str, settle_seconds: float, start: Callable[[Callable[[], object]], None]) -> None:
-    # The latest arrival goes first, so that catching up on a backlog does not delay it.
-    rounds: queue.LifoQueue[list[Upload]] = queue.LifoQueue()
-    for _ in range(job.settings.concurrent_scans):
-        start(lambda: _scan_rounds(job, rounds))
-    start(lambda: _poll(job, folder, Arrivals(settle_seconds), rounds))
-
-
-def _poll(job: Job, folder: str, arrivals: Arrivals, rounds: queue.Queue[list[Upload]]) -> NoReturn:
-    finished = finished_ids(job.output)
-    claimed: set[str] = set()
+def watch_folder(folder: str, output: str, settle_seconds: float, pool: WorkerPool) -> NoReturn:
+    arrivals = Arrivals(settle_seconds)
+    deferred: queue.SimpleQueue[Upload] = queue.SimpleQueue()
     reported: set[Unlisted] = set()
+
+    def on_done(future: Future[Outcome | None]) -> None:
+        match None if future.cancelled() else future.result():
+            case Record() as record:
+                score = "" if record.score is None else f"{record.score:.2f}"
+                print(f"{record.outcome:<13}{score:>5}  {record.uri!r}\n", end="", flush=True)
+            case Deferred(upload, reason):
+                warn(f"will try {upload.uri!r} again: {reason}")
+                deferred.put(upload)
+
     while True:
         started = time.thread_time()
-        while not _deferred.empty():
-            upload = _deferred.get()
-            claimed.discard(upload.key)
-            arrivals.again_at(upload, time.monotonic() + _RETRY_SECONDS)
-        found = list(list_uploads(folder, job.output))
+        while not deferred.empty():
+            arrivals.again_at(deferred.get(), time.monotonic() + RETRY_SECONDS)
+        found = _listing(folder, output)
         for place in {entry for entry in found if isinstance(entry, Unlisted)} - reported:
-            print(f"deepsift: cannot list {place.uri}: {place.reason}", file=sys.stderr)
+            warn(f"cannot list {place.uri}: {place.reason}")
             reported.add(place)
-        ready = arrivals.ready(
-            (entry for entry in found if isinstance(entry, Upload) and entry.uri != folder), time.monotonic()
-        )
-        due = [upload for upload in ready if upload.key not in claimed and not job.work.is_settled(upload, finished)]
-        claimed.update(upload.key for upload in due)
-        size = max(1, min(_ROUND_UPLOADS, len(due) // (4 * job.settings.concurrent_scans)))
-        for first in range(0, len(due), size):
-            rounds.put(due[first : first + size])
+        uploads = (entry for entry in found if isinstance(entry, Upload) and entry.uri != folder)
+        for upload in arrivals.ready(uploads, time.monotonic()):
+            pool.submit(upload).add_done_callback(on_done)
         time.sleep(max(_POLL_SECONDS, (time.thread_time() - started) / _LISTING_SHARE))
 
 
-def _scan_rounds(job: Job, rounds: queue.Queue[list[Upload]]) -> NoReturn:
-    while True:
-        uploads = rounds.get()
-        with _building:  # Beam numbers its steps in unguarded globals
-            pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))
-            scanned = (
-                pipeline
-                | beam.Create(uploads, reshuffle=False)
-                | ScanUploads(job.settings, job.work, outlast_outages=True)
-            )
-            scanned.records | WriteRecords(job.output, job.commit_seconds, job.notify) | beam.Map(_announce)
-            scanned.deferred | beam.Map(_retry_later)
-            graph = pipeline.to_runner_api(
-                default_environment=beam.transforms.environments.EmbeddedPythonEnvironment.default()
-            )
-        FnApiRunner().run_via_runner_api(graph, pipeline.options)
-
-
-def _announce(record: Record) -> None:
-    score = "" if record.score is None else f"{record.score:.2f}"
-    print(f"{record.outcome:<13}{score:>5}  {record.uri!r}\n", end="", flush=True)
-
-
-def _retry_later(deferred: Deferred) -> None:
-    print(f"deepsift: will try {deferred.upload.uri!r} again: {deferred.reason}", file=sys.stderr)
-    _deferred.put(deferred.upload)
+def _listing(folder: str, output: str) -> list[Found]:
+    try:
+        return list(list_uploads(folder, output))
+    except Exception as error:  # in an outage, storage clients raise errors of many types
+        return [Unlisted(folder, cause_of(error))]

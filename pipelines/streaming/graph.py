@@ -1,68 +1,59 @@
-"""The unbounded pipeline over Cloud Storage notifications."""
+"""The unbounded pipeline over Cloud Storage notifications, which Dataflow runs."""
 
 import zlib
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import PubsubMessage
 from apache_beam.transforms.deduplicate import DeduplicatePerKey
 
 from deepsift.pipelines.job import Job
-from deepsift.transforms.results.delivery import Notify
+from deepsift.pipelines.streaming.upkeep import try_to_compact
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected
-from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.steps import Deferred, ScanUploads, SkipFinished, count
+from deepsift.transforms.steps import Deferred, ScanUploads, SkipFinished, WriteRecords, count
 
-REMEMBER_SECONDS = 24 * 3600
-
+_REMEMBER_SECONDS = 24 * 3600
 _BATCH_RECORDS = 100
 _WRITERS = 4
+_HELD_SECONDS = 3600  # in effect until the bundle ends, so that a batch makes one file
 
 
-def scan_notices(notices: beam.PCollection[PubsubMessage], job: Job) -> Any:
-    """Gives the key of every upload and malformed notice once it is safe in the output."""
-    parsed = notices | "Parse" >> beam.FlatMap(_parse, job.output).with_outputs("rejected", main="uploads")
+def scan_notices(notices: beam.PCollection[PubsubMessage], job: Job, compact_seconds: float) -> None:
+    uploads = notices | "Parse" >> beam.FlatMap(_parse, job.output)
     checked = (
-        parsed.uploads
+        uploads
         | "Key" >> beam.Map(lambda upload: (upload.key, upload)).with_output_types(tuple[str, Upload])
-        | "Drop repeats" >> DeduplicatePerKey(processing_time_duration=REMEMBER_SECONDS)
+        # In event time, because a drain fires those timers at once but waits for the others.
+        | "Drop repeats" >> DeduplicatePerKey(event_time_duration=_REMEMBER_SECONDS)
         | "Unkey" >> beam.Values()
         | SkipFinished(job.output, job.work)
     )
     scanned = checked.due | ScanUploads(job.settings, job.work, outlast_outages=True)
-    written = (
+    (
         scanned.records
-        | "Assign writer"
-        >> beam.Map(_with_writer, 1 if job.is_local else _WRITERS).with_output_types(tuple[int, Record])
+        | "Assign writer" >> beam.Map(_with_writer).with_output_types(tuple[int, Record])
         | "Batch" >> beam.GroupIntoBatches(_BATCH_RECORDS, job.commit_seconds)
-        | "Drop writer" >> beam.Values()
-        | "Write" >> beam.FlatMap(_write, job.output, job.notify)
+        | "Unbatch" >> beam.FlatMapTuple(lambda _, records: records)
+        | WriteRecords(job.output, _HELD_SECONDS, job.notify)
     )
-    deferred = scanned.deferred | "Keep deferred" >> beam.Map(_keep_deferred, job.output)
-    skipped = checked.finished | "Already done" >> beam.Map(lambda upload: upload.key)
-    return [parsed.rejected, skipped, deferred, written] | "Settled" >> beam.Flatten()
+    scanned.deferred | "Keep deferred" >> beam.Map(_keep_deferred, job.output)
+    (
+        uploads
+        | "Periods" >> beam.WindowInto(beam.window.FixedWindows(compact_seconds))
+        | "Once a period" >> beam.combiners.Count.Globally().without_defaults()
+        | "Compact" >> beam.Map(lambda _, output: try_to_compact(output), job.output)
+    )
 
 
-def key_of(notice: PubsubMessage, output: str) -> str | None:
-    """What `scan_notices` will give for a notice; None if it ignores it."""
-    try:
-        upload = parse_notice(notice.attributes or {}, notice.data, output)
-    except MalformedNoticeError:
-        return f"notice {notice.message_id}"
-    return upload.key if upload else None
-
-
-def _parse(notice: PubsubMessage, output: str) -> Iterator[Any]:
+def _parse(notice: PubsubMessage, output: str) -> Iterator[Upload]:
     try:
         upload = parse_notice(notice.attributes or {}, notice.data, output)
     except MalformedNoticeError as error:
         keep_rejected(output, notice.attributes or {}, notice.data, str(error))
         count("notices_rejected")
-        yield beam.pvalue.TaggedOutput("rejected", key_of(notice, output))
         return
     if upload:
         yield upload
@@ -70,16 +61,9 @@ def _parse(notice: PubsubMessage, output: str) -> Iterator[Any]:
         count("notices_ignored")
 
 
-def _with_writer(record: Record, writers: int) -> tuple[int, Record]:
-    return zlib.crc32(record.scan_id.encode()) % writers, record
+def _with_writer(record: Record) -> tuple[int, Record]:
+    return zlib.crc32(record.scan_id.encode()) % _WRITERS, record
 
 
-def _write(batch: Iterable[Record], output: str, notify: Notify | None) -> list[str]:
-    records = list(batch)
-    write_records(output, records, notify)
-    return [Upload(record.uri, record.source_version).key for record in records]
-
-
-def _keep_deferred(deferred: Deferred, output: str) -> str:
+def _keep_deferred(deferred: Deferred, output: str) -> None:
     keep_deferred(output, deferred.upload, deferred.reason)
-    return deferred.upload.key

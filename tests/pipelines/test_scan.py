@@ -125,7 +125,9 @@ def files_in(output):
     return len(list(Path(output).glob("scan_date=*/*.parquet")))
 
 
-def test_twenty_kills_lose_and_repeat_nothing(backlog, tmp_path):
+def test_twenty_kills_lose_and_repeat_nothing(backlog, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
     chance, output, kept = random.Random(4), tmp_path / "results", set()
     for kill in range(20):
         before = files_in(output)
@@ -147,6 +149,7 @@ def test_twenty_kills_lose_and_repeat_nothing(backlog, tmp_path):
     assert totals(run("scan", backlog, "--output", output, "--workers", 1).stdout)["skipped"] == len(kept)
     rows = by_name(stored_rows(output))
     assert len(rows) == 1200 and {row["error_code"] for row in rows.values()} == {None, "not_media"}
+    assert list((tmp_path / "temporary").iterdir()) == []
 
 
 @pytest.mark.parametrize("workers", [1, 2])

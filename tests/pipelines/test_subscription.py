@@ -4,13 +4,26 @@ import json
 import os
 import signal
 import time
+from datetime import UTC, datetime
 
+import apache_beam as beam
+import psutil
 import pytest
+from apache_beam.io.gcp.pubsub import PubsubMessage
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from deepsift.pipelines.job import Job
+from deepsift.pipelines.streaming.graph import scan_notices
 from deepsift.transforms import read_results
 from deepsift.transforms.results.reader import read_files
+from deepsift.transforms.results.set_aside import keep_deferred
+from deepsift.transforms.results.writer import write_records
+from deepsift.transforms.scanner import plan_work
+from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.work import ScanSettings
 from tests import media
-from tests.commands import by_name, run, running, totals, wait_until
+from tests.commands import by_name, run, running, stored_rows, totals, wait_until
+from tests.records import record
 
 
 def upload(gcs, bucket, name, content):
@@ -61,7 +74,7 @@ def test_the_whole_chain(gcs, bucket, subscription, triton, talking_clip, scan):
     (path, publish), output = subscription, f"gs://{bucket}/results"
     clip = upload(gcs, bucket, "in/talking #1 [a].mp4", talking_clip.read_bytes())
     with running(
-        "watch", "--subscription", path, "--output", output, "--triton", triton.address, "--commit-seconds", 1
+        "watch", "--subscription", path, "--output", output, "--triton", triton.address, "--workers", 1
     ) as watcher:
         publish(**clip)
         publish(**clip)
@@ -94,23 +107,51 @@ def test_the_whole_chain(gcs, bucket, subscription, triton, talking_clip, scan):
     assert unacknowledged(path) == []
 
 
-def test_a_kill_before_the_commit_loses_nothing(gcs, bucket, subscription):
-    (path, publish), output = subscription, f"gs://{bucket}/results"
-    with running("watch", "--subscription", path, "--output", output, "--commit-seconds", 600) as watcher:
-        publish(**upload(gcs, bucket, "a.mp4", b"text"))
-        publish(b"", note="malformed, to show when the pipeline has got this far")
-        wait_until(lambda: kept(gcs, f"{output}/_rejected"))
+def test_a_kill_and_an_outage_of_the_output_lose_nothing(gcs, bucket, subscription, tmp_path):
+    (path, publish), output = subscription, tmp_path / "results"
+    command = ["watch", "--subscription", path, "--output", output, "--workers", 1, "--detectors", "provenance"]
+    with running(*command) as watcher:
+        assert watcher.stdout.readline().startswith("Watching")
+        for worker in psutil.Process(watcher.pid).children():
+            worker.suspend()
+        publish(**upload(gcs, bucket, "killed.mp4", b"text"))
+        publish(b"", note="malformed, to show when the stream has got this far")
+        wait_until(lambda: list(output.glob("_rejected/*.json")))
         os.killpg(watcher.pid, signal.SIGKILL)
-    assert rows_in(output) == []
-    with running("watch", "--subscription", path, "--output", output, "--commit-seconds", 1):
-        assert [row["uri"] for row in wait_until(lambda: rows_in(output) or send_again(path), 180)] == [
-            f"gs://{bucket}/a.mp4"
-        ]
+    assert stored_rows(output) == []
+
+    upload(gcs, bucket, "deferred.mp4", b"text")
+    keep_deferred(str(output), Upload.at(f"gs://{bucket}/deferred.mp4"), "an earlier outage")
+    with running(*command) as watcher:
+        wait_until(lambda: len(stored_rows(output)) == 2 or send_again(path), 180)
+        wait_until(lambda: not list(output.glob("_deferred/*")))
+        output.rename(tmp_path / "away")
+        output.write_text("nothing can be stored under a file")
+        publish(**upload(gcs, bucket, "outage.mp4", b"text"))
+        assert any("goes back to the subscription" in line for line in watcher.stdout)
+        output.unlink()
+        (tmp_path / "away").rename(output)
+        wait_until(lambda: len(stored_rows(output)) == 3 or send_again(path), 180)
+    assert set(by_name(stored_rows(output))) == {"killed.mp4", "deferred.mp4", "outage.mp4"}
+
+
+def test_the_graph_for_dataflow_drops_repeats_and_compacts(gcs, bucket, tmp_path):
+    output, settings = str(tmp_path), ScanSettings(detectors=("provenance",))
+    sent = [upload(gcs, bucket, name, b"text") for name in ("a.mp4", "b.mp4")]
+    notices = [PubsubMessage(notice.pop("data"), notice) for notice in sent]
+    for _ in range(2):
+        write_records(output, [record("earlier", scanned_at=datetime(2026, 1, 1, tzinfo=UTC))])
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        read = pipeline | beam.Create([*notices, notices[0], PubsubMessage(b"", {})])
+        timed = read | beam.Map(lambda notice: beam.window.TimestampedValue(notice, 0))
+        scan_notices(timed, Job(output, settings, plan_work(settings, load=False), 1, 0, pipeline.options), 900)
+    assert set(by_name(stored_rows(output))) == {"a.mp4", "b.mp4", "earlier"}
+    assert len(list(tmp_path.glob("_rejected/*"))) == 1
 
 
 def test_an_outage_defers_and_a_command_finishes(gcs, bucket, subscription, triton):
     (path, publish), output = subscription, f"gs://{bucket}/results"
-    options = ["--output", output, "--triton", triton.address, "--triton-patience", 1, "--commit-seconds", 1]
+    options = ["--output", output, "--triton", triton.address, "--triton-patience", 1, "--workers", 1]
     with running("watch", "--subscription", path, *options) as watcher:
         assert watcher.stdout.readline().startswith("Watching")
         triton.stop()

@@ -100,3 +100,16 @@ def test_a_restart_in_mid_scan_loses_and_fails_nothing(triton, tmp_path, scan):
         assert job.wait(120) == 0, job.stdout.read()
     scores = [row["score"] for row in by_name(stored_rows(tmp_path / "out")).values()]
     assert scores == pytest.approx([scan(clip).score] * 12, abs=1e-3)
+
+
+def test_a_lasting_outage_is_named_by_a_job_with_two_workers(triton, tmp_path):
+    clip = media.write(tmp_path / "clip.wav", None, media.speech(1), audio="pcm_s16le")
+    (tmp_path / "in").mkdir()
+    for number in range(200):
+        (tmp_path / "in" / f"{number}.wav").symlink_to(clip)
+    options = ["--triton", triton.address, "--triton-patience", 0.2, "--workers", 2]
+    with running("scan", tmp_path / "in", "--output", tmp_path / "out", *options) as job:
+        wait_until(lambda: stored_rows(tmp_path / "out"))
+        triton.stop()
+        said, _ = job.communicate(timeout=60)
+    assert job.returncode == 1 and f"deepsift: Triton at {triton.address} is unavailable" in said

@@ -1,0 +1,98 @@
+"""The worker processes of a local stream, which scan each version of an upload once."""
+
+import concurrent.futures
+import contextlib
+import functools
+import itertools
+import queue
+import threading
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from deepsift.pipelines.job import Job
+from deepsift.pipelines.streaming.process import WorkerProcess
+from deepsift.pipelines.streaming.single import Outcome
+from deepsift.pipelines.supervise import Start
+from deepsift.transforms.results.reader import finished_ids
+from deepsift.transforms.results.record import Record
+from deepsift.transforms.sources.upload import Upload
+
+RETRY_SECONDS = 30  # between tries of a deferred upload
+
+_FAR_LARGER = 8  # times the bytes
+_COMPARED_UPLOADS = 256
+
+
+class _Task(NamedTuple):
+    upload: Upload
+    outcome: Future[Outcome | None]
+
+
+class WorkerPool:
+    """`job.workers` processes, and a spare one for an upload that would wait behind far larger ones."""
+
+    def __init__(self, job: Job, command: str, *, newest_first: bool) -> None:
+        self._job = job
+        self._processes = [WorkerProcess(job, command) for _ in range(job.workers + 1)]
+        self._finished = finished_ids(job.output)
+        self._unfinished: dict[str, _Task] = {}
+        self._begun: set[Future[Outcome | None]] = set()
+        self._waiting: queue.Queue[_Task] = queue.LifoQueue() if newest_first else queue.Queue()
+        self._waiting_small: queue.Queue[_Task] = type(self._waiting)()
+        self._lock = threading.Lock()
+        self._is_closed = False
+        for process in self._processes:
+            process.wait_until_ready()
+
+    def start(self, start: Start) -> None:
+        for number, process in enumerate(self._processes):
+            start(functools.partial(self._serve, process, self._waiting if number else self._waiting_small))
+
+    @property
+    def known_rows(self) -> int:
+        return len(self._finished)
+
+    def submit(self, upload: Upload) -> Future[Outcome | None]:
+        """The outcome is None if the upload has a row already. A closed pool cancels it."""
+        task = _Task(upload, Future())
+        with self._lock:
+            if upload.key in self._unfinished:
+                task = self._unfinished[upload.key]
+            elif self._job.work.is_settled(upload, self._finished):
+                task.outcome.set_result(None)
+            elif self._is_closed:
+                task.outcome.cancel()
+            else:
+                (self._waiting_small if self._is_behind_larger(upload) else self._waiting).put(task)
+                self._unfinished[upload.key] = task
+        return task.outcome
+
+    def close(self, seconds: float) -> None:
+        """Wait this long for the uploads that have begun, and cancel the rest."""
+        with self._lock:
+            self._is_closed = True
+            begun, unfinished = list(self._begun), list(self._unfinished.values())
+        concurrent.futures.wait(begun, seconds)
+        for task in unfinished:
+            task.outcome.cancel()
+
+    def _is_behind_larger(self, upload: Upload) -> bool:
+        latest = itertools.islice(reversed(self._unfinished.values()), _COMPARED_UPLOADS)
+        sizes = (task.upload.size_bytes or 0 for task in latest)
+        return sum(size > _FAR_LARGER * (upload.size_bytes or 0) for size in sizes) >= self._job.workers
+
+    def _serve(self, process: WorkerProcess, waiting: queue.Queue[_Task]) -> None:
+        while True:
+            upload, future = waiting.get()
+            with self._lock:
+                if self._is_closed:
+                    continue
+                self._begun.add(future)
+            outcome = process.scan(upload)
+            with self._lock:
+                self._begun.remove(future)
+                del self._unfinished[upload.key]
+                if isinstance(outcome, Record):
+                    self._finished.add(outcome.scan_id)
+            with contextlib.suppress(concurrent.futures.InvalidStateError):  # it was cancelled
+                future.set_result(outcome)

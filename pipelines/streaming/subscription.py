@@ -1,0 +1,85 @@
+"""A subscription on this machine. A notice stays on lease until its outcome is stored."""
+
+import contextlib
+import threading
+import time
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import Any, NoReturn
+
+from google.cloud import pubsub_v1
+
+from deepsift.pipelines.exits import cause_of
+from deepsift.pipelines.streaming.pool import RETRY_SECONDS, WorkerPool
+from deepsift.pipelines.streaming.upkeep import warn
+from deepsift.pipelines.supervise import Start
+from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected, read_deferred
+from deepsift.transforms.sources import storage
+from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice
+from deepsift.transforms.steps import Deferred
+
+_LEASED_AT_ONCE = 200
+_LEASE_SECONDS = 24 * 3600
+_RENEWAL_SECONDS = 15  # also how long the notices of a killed process wait to be sent again
+_HAND_BACK_AFTER_SECONDS = 5
+_LAST_ANSWERS_SECONDS = 2
+
+
+class Subscription:
+    def __init__(self, name: str, output: str, pool: WorkerPool) -> None:
+        self._output, self._pool = output, pool
+        self._stopping = threading.Event()
+        flow = pubsub_v1.types.FlowControl(
+            max_messages=_LEASED_AT_ONCE,
+            max_lease_duration=_LEASE_SECONDS,
+            max_duration_per_lease_extension=_RENEWAL_SECONDS,
+        )
+        scheduler = pubsub_v1.subscriber.scheduler.ThreadScheduler(ThreadPoolExecutor(_LEASED_AT_ONCE))
+        self._pull = pubsub_v1.SubscriberClient().subscribe(
+            name, self._receive, flow, scheduler, await_callbacks_on_shutdown=True
+        )
+
+    def start(self, start: Start) -> None:
+        start(self._pull.result)
+        start(self._catch_up_regularly)
+
+    def stop(self, seconds: float) -> None:
+        """Wait this long for the uploads that have begun, and hand the rest back."""
+        self._stopping.set()
+        self._pull.cancel()
+        self._pool.close(seconds)
+        with contextlib.suppress(Exception):  # whatever stays unanswered is sent again
+            self._pull.result(_LAST_ANSWERS_SECONDS)
+
+    def _receive(self, message: Any) -> None:
+        try:
+            self._store_outcome(dict(message.attributes), message.data)
+        except CancelledError:
+            message.nack()
+        except Exception as error:
+            warn(f"a notice goes back to the subscription: {cause_of(error)}")
+            self._stopping.wait(_HAND_BACK_AFTER_SECONDS)
+            message.nack()
+        else:
+            message.ack()
+
+    def _store_outcome(self, attributes: dict[str, str], data: bytes) -> None:
+        try:
+            upload = parse_notice(attributes, data, self._output)
+        except MalformedNoticeError as error:
+            keep_rejected(self._output, attributes, data, str(error))
+            return
+        if upload and isinstance(outcome := self._pool.submit(upload).result(), Deferred):
+            warn(f"will try {upload.uri!r} again: {outcome.reason}")
+            keep_deferred(self._output, upload, outcome.reason)
+
+    def _catch_up_regularly(self) -> NoReturn:
+        while True:
+            try:
+                outcomes = {note: self._pool.submit(upload) for note, upload in read_deferred(self._output).items()}
+                for note, outcome in outcomes.items():
+                    if not isinstance(outcome.result(), Deferred):
+                        storage.delete(note)
+            except Exception as error:
+                if not self._stopping.is_set():
+                    warn(f"cannot finish the deferred uploads now: {cause_of(error)}")
+            time.sleep(RETRY_SECONDS)

@@ -1,0 +1,31 @@
+"""What a stream does beside scanning. None of it may end the stream."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from deepsift.pipelines.exits import cause_of
+from deepsift.transforms.results.compaction import compact
+
+
+def warn(message: str) -> None:
+    print(f"deepsift: {message}\n", end="", file=sys.stderr, flush=True)
+
+
+def try_to_compact(output: str) -> bool:
+    try:
+        compact(output)
+    except Exception as error:
+        warn(f"cannot compact {output} now: {cause_of(error)}")
+        return False
+    return True
+
+
+def compact_regularly(output: str, seconds: float, count_rows: Callable[[], int]) -> NoReturn:
+    """After each period in which rows were added."""
+    compacted_rows = 0
+    while True:
+        time.sleep(seconds)
+        if (rows := count_rows()) != compacted_rows and try_to_compact(output):
+            compacted_rows = rows
