@@ -2,11 +2,21 @@
 
 import argparse
 import contextlib
+import os
 from typing import Any
 from unittest import mock
 
+import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+from apache_beam.runners.runner import PipelineRunner
 from grpc._server import _Server
+
+
+def local_pipeline(runner: PipelineRunner, options: PipelineOptions) -> beam.Pipeline:
+    """Without its temporary folder, which only cross-language steps use and a kill would leave behind."""
+    pipeline = beam.Pipeline(runner, options)
+    os.rmdir(pipeline.local_tempdir)
+    return pipeline
 
 
 def loopback_only() -> contextlib.AbstractContextManager[Any]:

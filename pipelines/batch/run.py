@@ -16,7 +16,7 @@ from deepsift.pipelines.batch.graph import build_batch
 from deepsift.pipelines.batch.tally import Totals
 from deepsift.pipelines.exits import DONE, WORK_REMAINS, cause_of, exit_now
 from deepsift.pipelines.job import Job
-from deepsift.pipelines.private_names import loopback_only
+from deepsift.pipelines.private_names import local_pipeline, loopback_only
 from deepsift.pipelines.supervise import Ending, Supervisor
 from deepsift.pipelines.workers import FreezeWatch, running_workers, scratch_file, worker_command
 from deepsift.transforms.results.writer import commit_all_before_exit
@@ -70,7 +70,7 @@ def _run_here(job: Job, inputs: Sequence[str | Upload], retry_failed: bool, tota
             direct = job.options.view_as(DirectOptions)
             direct.direct_running_mode, direct.direct_num_workers = "in_memory", job.workers
             environment = SubprocessSDKEnvironment.from_command_string(command) if job.workers > 1 else None
-            pipeline = beam.Pipeline(FnApiRunner(default_environment=environment), job.options)
+            pipeline = local_pipeline(FnApiRunner(default_environment=environment), job.options)
             build_batch(pipeline, job, inputs, tally_file, shared_file=shared_file, retry_failed=retry_failed)
             supervisor.start(pipeline.run)
             ending = supervisor.wait(on_tick)

@@ -15,8 +15,9 @@ from deepsift.pipelines.job import Job
 from deepsift.pipelines.streaming.folder import watch_folder
 from deepsift.pipelines.streaming.graph import scan_notices
 from deepsift.pipelines.streaming.pool import WorkerPool
-from deepsift.pipelines.streaming.upkeep import compact_regularly, warn
+from deepsift.pipelines.streaming.upkeep import compact_regularly
 from deepsift.pipelines.supervise import Supervisor
+from deepsift.pipelines.terminal import warn
 from deepsift.pipelines.workers import worker_command
 from deepsift.transforms.sources import storage
 

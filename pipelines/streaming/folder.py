@@ -8,7 +8,7 @@ from typing import NoReturn
 from deepsift.pipelines.exits import cause_of
 from deepsift.pipelines.streaming.pool import RETRY_SECONDS, WorkerPool
 from deepsift.pipelines.streaming.single import Outcome
-from deepsift.pipelines.streaming.upkeep import warn
+from deepsift.pipelines.terminal import warn
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources.arrivals import Arrivals
 from deepsift.transforms.sources.listing import Found, Unlisted, list_uploads

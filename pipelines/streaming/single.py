@@ -12,6 +12,7 @@ from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from deepsift.pipelines.exits import cause_of
 from deepsift.pipelines.job import Job
+from deepsift.pipelines.private_names import local_pipeline
 from deepsift.serving.errors import ModelError, ModelUnavailableError
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.scanner import shared_scanner
@@ -29,7 +30,7 @@ class SinglePipeline:
     """Built once and run for each upload, by one thread of a process."""
 
     def __init__(self, job: Job) -> None:
-        pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))
+        pipeline = local_pipeline(FnApiRunner(), PipelineOptions([]))
         uploads = pipeline | beam.Impulse() | beam.FlatMap(_take)
         scanned = uploads | ScanUploads(job.settings, job.work, outlast_outages=True)
         scanned.records | WriteRecords(job.output, job.commit_seconds, job.notify) | "Stored" >> beam.Map(_report)

@@ -10,8 +10,8 @@ from google.cloud import pubsub_v1
 
 from deepsift.pipelines.exits import cause_of
 from deepsift.pipelines.streaming.pool import RETRY_SECONDS, WorkerPool
-from deepsift.pipelines.streaming.upkeep import warn
 from deepsift.pipelines.supervise import Start
+from deepsift.pipelines.terminal import warn
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected, read_deferred
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice

@@ -1,16 +1,12 @@
 """What a stream does beside scanning. None of it may end the stream."""
 
-import sys
 import time
 from collections.abc import Callable
 from typing import NoReturn
 
 from deepsift.pipelines.exits import cause_of
+from deepsift.pipelines.terminal import warn
 from deepsift.transforms.results.compaction import compact
-
-
-def warn(message: str) -> None:
-    print(f"deepsift: {message}\n", end="", file=sys.stderr, flush=True)
 
 
 def try_to_compact(output: str) -> bool:

@@ -125,9 +125,7 @@ def files_in(output):
     return len(list(Path(output).glob("scan_date=*/*.parquet")))
 
 
-def test_twenty_kills_lose_and_repeat_nothing(backlog, tmp_path, monkeypatch):
-    (tmp_path / "temporary").mkdir()
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+def test_twenty_kills_lose_and_repeat_nothing(backlog, tmp_path):
     chance, output, kept = random.Random(4), tmp_path / "results", set()
     for kill in range(20):
         before = files_in(output)
@@ -149,7 +147,6 @@ def test_twenty_kills_lose_and_repeat_nothing(backlog, tmp_path, monkeypatch):
     assert totals(run("scan", backlog, "--output", output, "--workers", 1).stdout)["skipped"] == len(kept)
     rows = by_name(stored_rows(output))
     assert len(rows) == 1200 and {row["error_code"] for row in rows.values()} == {None, "not_media"}
-    assert list((tmp_path / "temporary").iterdir()) == []
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -168,9 +165,11 @@ def test_ctrl_c_keeps_what_is_finished_and_leaves_nothing_behind(workers, backlo
     assert set(listening) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-def test_a_dead_worker_ends_the_job_instead_of_hanging_it(backlog, tmp_path):
+def test_a_dead_worker_ends_the_job_instead_of_hanging_it(backlog, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(temporary := tmp_path_factory.mktemp("temporary")))
     with running("scan", backlog, "--output", tmp_path, "--workers", 2) as job:
         wait_until(lambda: files_in(tmp_path))
+        assert list(temporary.iterdir()) == []  # so a kill could leave nothing behind
         psutil.Process(job.pid).children()[0].kill()
         said, _ = job.communicate(timeout=30)
     assert job.returncode == 1 and "same command again" in said

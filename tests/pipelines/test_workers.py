@@ -1,14 +1,17 @@
 """What local jobs add to Beam's runner, and the private names that this takes."""
 
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.runners.portability.fn_api_runner.worker_handlers import GrpcServer, WorkerHandlerManager
 
 from deepsift.pipelines.batch.sharing import offer, take
-from deepsift.pipelines.private_names import loopback_only, unknown_beam_options
+from deepsift.pipelines.private_names import local_pipeline, loopback_only, unknown_beam_options
 from deepsift.pipelines.supervise import Supervisor
 from deepsift.pipelines.workers import FreezeWatch, FrozenWorkerError, scratch_file
 from deepsift.transforms.sources.upload import Upload
@@ -35,6 +38,13 @@ def test_a_frozen_worker_ends_the_wait_but_an_idle_one_does_not():
         idle.kill()
         frozen.kill()
     assert isinstance(ending, FrozenWorkerError) and f"process {frozen.pid} " in str(ending)
+
+
+def test_a_local_pipeline_keeps_no_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    pipeline = local_pipeline(FnApiRunner(), PipelineOptions([]))
+    assert list(tmp_path.iterdir()) == []
+    assert pipeline.run().state == "DONE"
 
 
 def test_beams_worker_ports_are_on_loopback():
