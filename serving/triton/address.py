@@ -16,6 +16,9 @@ class TritonServer:
     patience_seconds: float = 300  # of retrying one request through an outage
 
 
-def version_of(bundle: Bundle, model: str) -> str:
-    """A version number taken from the checksum, so that a request can reach no other weights."""
-    return str(1 + int(bundle.checksum(model)[:12], 16))
+def served_name(bundle: Bundle, model: str) -> str:
+    """With the checksum, so that a request can reach no other weights.
+
+    A version number would not do: all versions of a model share one configuration, and their shapes can differ.
+    """
+    return f"{model}-{bundle.checksum(model)[:12]}"

@@ -13,7 +13,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from deepsift.serving.backend import Tensors
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.errors import ModelError, ModelUnavailableError
-from deepsift.serving.triton.address import TritonServer, version_of
+from deepsift.serving.triton.address import TritonServer, served_name
 
 Answer = TypeVar("Answer")
 
@@ -34,14 +34,12 @@ class TritonBackend:
 
     def __init__(self, bundle: Bundle, server: TritonServer) -> None:
         self._server = server
-        self._versions = {name: version_of(bundle, name) for name in bundle.model_names}
+        self._names = {name: served_name(bundle, name) for name in bundle.model_names}
         self._client = triton.InferenceServerClient(
             server.address, ssl=server.tls, root_certificates=server.ca_file, channel_args=_CHANNEL
         )
-        self._batch_limits = {name: self._batch_limit(name) for name in self._versions}
-        if wrong := [
-            f"{name} (version {self._versions[name]})" for name, limit in self._batch_limits.items() if not limit
-        ]:
+        self._batch_limits = {name: self._batch_limit(name) for name in self._names}
+        if wrong := [self._names[name] for name, limit in self._batch_limits.items() if not limit]:
             raise ModelError(
                 f"Triton at {server.address} does not serve this bundle's {', '.join(wrong)}; "
                 "export the bundle with `deepsift export-triton` and load that repository"
@@ -59,15 +57,15 @@ class TritonBackend:
         """The server has done so."""
 
     def _batch_limit(self, model: str) -> int:
-        """Zero if the server lacks this version of the model."""
+        """Zero if the server lacks these weights."""
         deadline = self._server.deadline_seconds
 
         def ask() -> int:
             if not self._client.is_server_ready(client_timeout=deadline):
                 raise InferenceServerException("the server is not ready", "StatusCode.UNAVAILABLE")
-            if not self._client.is_model_ready(model, self._versions[model], client_timeout=deadline):
+            if not self._client.is_model_ready(self._names[model], client_timeout=deadline):
                 return 0
-            config = self._client.get_model_config(model, self._versions[model], client_timeout=deadline).config
+            config = self._client.get_model_config(self._names[model], client_timeout=deadline).config
             return int(config.max_batch_size)
 
         return self._patiently(ask, model, min(self._server.patience_seconds, _START_UP_PATIENCE_SECONDS))
@@ -81,7 +79,7 @@ class TritonBackend:
 
         def ask() -> Any:
             try:
-                return self._client.infer(model, tensors, self._versions[model], client_timeout=deadline)
+                return self._client.infer(self._names[model], tensors, client_timeout=deadline)
             except InferenceServerException as error:
                 # While it starts or stops, Triton answers NOT_FOUND for models that it does have.
                 if not _is_transient(error) and not self._client.is_server_ready(client_timeout=deadline):

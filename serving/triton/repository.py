@@ -8,21 +8,22 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as config
 
 from deepsift.serving.bundle import Bundle
-from deepsift.serving.triton.address import MAX_BATCH, version_of
+from deepsift.serving.runtime import open_session
+from deepsift.serving.triton.address import MAX_BATCH, served_name
 
 _QUEUE_MICROSECONDS = 2000
 _DATA_TYPES: dict[int, str] = {onnx.TensorProto.FLOAT: "TYPE_FP32", onnx.TensorProto.UINT8: "TYPE_UINT8"}
 
 
 def repository_files(bundle: Bundle, *, cpu: bool = False, python_backend: bool = False) -> Iterator[tuple[str, bytes]]:
-    """The relative name and content of each file. Other bundles' versions can stay beside them."""
+    """The relative name and content of each file. Other bundles' models can stay beside them."""
     for name in bundle.model_names:
-        model, version = bundle.onnx(name), f"{name}/{version_of(bundle, name)}"
-        yield f"{version}/model.onnx", model
+        model, folder = _with_exact_outputs(bundle.onnx(name)), served_name(bundle, name)
+        yield f"{folder}/1/model.onnx", model.SerializeToString()
         if python_backend:
-            yield f"{version}/model.py", (Path(__file__).parent / "python_model.py").read_bytes()
-        description = model_config(name, onnx.load_from_string(model).graph, cpu=cpu, python_backend=python_backend)
-        yield f"{name}/config.pbtxt", text_format.MessageToString(description).encode()
+            yield f"{folder}/1/model.py", (Path(__file__).parent / "python_model.py").read_bytes()
+        description = model_config(folder, model.graph, cpu=cpu, python_backend=python_backend)
+        yield f"{folder}/config.pbtxt", text_format.MessageToString(description).encode()
 
 
 def model_config(name: str, graph: onnx.GraphProto, *, cpu: bool, python_backend: bool) -> config.ModelConfig:
@@ -31,12 +32,24 @@ def model_config(name: str, graph: onnx.GraphProto, *, cpu: bool, python_backend
         name=name,
         backend="python" if python_backend else "onnxruntime",
         max_batch_size=MAX_BATCH,
-        version_policy={"all": {}},
         input=_tensors(graph.input),
         output=_tensors(graph.output),
         dynamic_batching={"max_queue_delay_microseconds": _QUEUE_MICROSECONDS},
         instance_group=[{"kind": kind, "count": 1}],
     )
+
+
+def _with_exact_outputs(content: bytes) -> onnx.ModelProto:
+    """Triton refuses output dims that differ from those that ONNX Runtime infers, which a graph may leave open.
+
+    They are written into the graph, so that the server's own release of ONNX Runtime reports the same.
+    """
+    model = onnx.load_from_string(content)
+    for output, inferred in zip(model.graph.output, open_session(content).get_outputs(), strict=True):
+        for axis, size in zip(output.type.tensor_type.shape.dim, inferred.shape, strict=True):
+            if isinstance(size, int):
+                axis.dim_value = size
+    return model
 
 
 def _tensors(values: Iterable[onnx.ValueInfoProto]) -> list[dict[str, object]]:

@@ -6,7 +6,6 @@ import subprocess
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
@@ -14,6 +13,7 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 from deepsift.serving.backend import InProcessBackend
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.errors import ModelError, ModelUnavailableError
+from deepsift.serving.runtime import open_session
 from deepsift.serving.triton.address import MAX_BATCH, TritonServer
 from deepsift.serving.triton.client import TritonBackend
 from deepsift.serving.triton.repository import repository_files
@@ -33,19 +33,28 @@ def export_repository(bundle, folder, **options):
         storage.write_atomically(f"{folder}/{name}", content)
 
 
-def test_the_repository_describes_every_model(tmp_path):
+def test_the_repository_states_the_shapes_that_onnx_runtime_reports(tmp_path):
+    """Triton's ONNX backend makes this comparison (CompareDimsSupported) before it loads a model."""
     export_repository(STARTER, str(tmp_path))
-    assert {folder.name for folder in tmp_path.iterdir()} == set(STARTER.model_names)
+    assert {folder.name.rpartition("-")[0] for folder in tmp_path.iterdir()} == set(STARTER.model_names)
     for folder in tmp_path.iterdir():
         config = text_format.Parse((folder / "config.pbtxt").read_text(), ModelConfig())
-        graph = onnx.load(next(folder.glob("*/model.onnx"))).graph
-        assert config.backend == "onnxruntime" and config.HasField("dynamic_batching")
+        session = open_session(folder / "1/model.onnx")
+        assert (config.name, config.backend) == (folder.name, "onnxruntime") and config.HasField("dynamic_batching")
         assert config.instance_group[0].kind == ModelInstanceGroup.KIND_GPU
-        for described, values in ((config.input, graph.input), (config.output, graph.output)):
-            assert [(t.name, len(t.dims) + 1) for t in described] == [
-                (v.name, len(v.type.tensor_type.shape.dim)) for v in values
+        for described, values in ((config.input, session.get_inputs()), (config.output, session.get_outputs())):
+            assert [(tensor.name, [-1, *tensor.dims]) for tensor in described] == [
+                (value.name, [size if isinstance(size, int) else -1 for size in value.shape]) for value in values
             ]
             assert all(tensor.dims for tensor in described)
+
+
+def test_a_newer_bundle_with_other_shapes_leaves_the_older_one_served(tmp_path):
+    for bundle in (SMALL, Bundle({"speech_cnn": STARTER.weights["face_track"]})):
+        export_repository(bundle, str(tmp_path), python_backend=True)
+    with triton_server(tmp_path) as server:
+        answer = TritonBackend(SMALL, TritonServer(server.address)).run("speech_cnn", spectrograms=SPECTROGRAMS[:1])
+    assert answer["logit"].shape == (1, 1)
 
 
 def test_a_request_over_the_batch_limit_is_split(triton):
@@ -57,7 +66,7 @@ def test_a_request_over_the_batch_limit_is_split(triton):
 
 def test_other_weights_are_named(triton):
     other = replace(STARTER, weights={**STARTER.weights, "face_track": STARTER.weights["speech_cnn"]})
-    with pytest.raises(ModelError, match=r"does not serve this bundle's face_track \(version \d+\);"):
+    with pytest.raises(ModelError, match=r"does not serve this bundle's face_track-\w+;"):
         TritonBackend(other, TritonServer(triton.address))
 
 
