@@ -2,5 +2,6 @@ steps:
   - name: gcr.io/cloud-builders/docker
     args: [build, --file=deploy/Dockerfile, "--tag=${_IMAGE}", .]
 images: ["${_IMAGE}"]
+timeout: 1800s
 options:
   logging: CLOUD_LOGGING_ONLY

@@ -8,7 +8,7 @@ from deepsift.pipelines.private_names import unknown_beam_options
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--input")
-    ours = ["subscription", "output", "models", "triton"]
+    ours = ["subscription", "output", "models", "triton", "notify"]
     for name in ours:
         parser.add_argument(f"--{name}")
     given, rest = parser.parse_known_args()

@@ -3,9 +3,31 @@ resource "google_service_account" "worker" {
   depends_on = [google_project_service.apis]
 }
 
+# Dataflow's own worker role, less its right to read and create objects in every bucket of the project.
+data "google_iam_role" "dataflow_worker" {
+  name       = "roles/dataflow.worker"
+  depends_on = [google_project_service.apis]
+}
+
+data "google_iam_testable_permissions" "not_for_custom_roles" {
+  full_resource_name   = "//cloudresourcemanager.googleapis.com/projects/${var.project}"
+  stages               = ["ALPHA", "BETA", "GA"]
+  custom_support_level = "NOT_SUPPORTED"
+  depends_on           = [google_project_service.apis]
+}
+
+resource "google_project_iam_custom_role" "worker" {
+  role_id = "deepsiftWorker"
+  title   = "deepsift worker"
+  permissions = setsubtract(
+    [for name in data.google_iam_role.dataflow_worker.included_permissions : name if !startswith(name, "storage.objects.")],
+    data.google_iam_testable_permissions.not_for_custom_roles.permissions[*].name,
+  )
+}
+
 resource "google_project_iam_member" "worker" {
   project = var.project
-  role    = "roles/dataflow.worker"
+  role    = google_project_iam_custom_role.worker.name
   member  = google_service_account.worker.member
 }
 

@@ -43,6 +43,7 @@ resource "google_cloud_scheduler_job" "sweep" {
         parameters = merge(
           { input = "gs://${var.uploads_bucket}", output = local.results, sdk_container_image = local.image },
           { for address in google_compute_address.triton : "triton" => "${address.address}:8001" },
+          { for topic in google_pubsub_topic.flagged : "notify" => topic.id },
         )
         environment = {
           serviceAccountEmail = google_service_account.worker.email

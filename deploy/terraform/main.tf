@@ -44,6 +44,12 @@ variable "triton" {
   default     = false
 }
 
+variable "notify" {
+  description = "Whether to create a topic for flagged uploads, and let the jobs publish to it."
+  type        = bool
+  default     = false
+}
+
 variable "bigquery" {
   description = "Whether to create the BigQuery table. BigQuery needs the first result file to exist."
   type        = bool
@@ -59,7 +65,8 @@ locals {
 
 resource "google_project_service" "apis" {
   for_each = toset([
-    "artifactregistry", "bigquery", "cloudbuild", "cloudscheduler", "compute", "container", "dataflow", "iam", "pubsub",
+    "artifactregistry", "bigquery", "cloudbuild", "cloudresourcemanager", "cloudscheduler", "compute", "container",
+    "dataflow", "iam", "logging", "pubsub",
   ])
   service            = "${each.key}.googleapis.com"
   disable_on_destroy = false
@@ -71,6 +78,8 @@ output "environment" {
     export IMAGE=${local.image} RESULTS=${local.results} WORK=${local.work} RELEASE=${local.release}
     export SUBSCRIPTION=${google_pubsub_subscription.uploads.id} WORKER=${google_service_account.worker.email}
     export SUBNETWORK=${google_compute_subnetwork.workers.self_link} WORKER_RANGE=${google_compute_subnetwork.workers.ip_cidr_range}
+    export BUILDER=${google_service_account.builder.id} SOURCES=gs://${google_storage_bucket.sources.name}
+    export FLAGGED=${join("", google_pubsub_topic.flagged[*].id)}
     export MODEL_REPOSITORY=${local.release}/triton TRITON_IP=${join("", google_compute_address.triton[*].address)}
   END
 }

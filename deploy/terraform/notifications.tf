@@ -28,3 +28,16 @@ resource "google_storage_notification" "uploads" {
   payload_format = "JSON_API_V1"
   depends_on     = [google_pubsub_topic_iam_member.storage_publishes, google_pubsub_subscription.uploads]
 }
+
+resource "google_pubsub_topic" "flagged" {
+  count      = var.notify ? 1 : 0
+  name       = "deepsift-flagged"
+  depends_on = [google_project_service.apis]
+}
+
+resource "google_pubsub_topic_iam_member" "worker_publishes" {
+  count  = var.notify ? 1 : 0
+  topic  = google_pubsub_topic.flagged[0].id
+  role   = "roles/pubsub.publisher"
+  member = google_service_account.worker.member
+}

@@ -1,10 +1,11 @@
 data "google_project" "this" {}
 
+# GKE takes an internal load balancer's address from the cluster's subnet.
 resource "google_compute_address" "triton" {
   count        = var.triton ? 1 : 0
   name         = "deepsift-triton"
   address_type = "INTERNAL"
-  subnetwork   = google_compute_subnetwork.workers.id
+  subnetwork   = google_compute_subnetwork.triton[0].id
 }
 
 resource "google_compute_subnetwork" "triton" {

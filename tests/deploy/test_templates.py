@@ -22,8 +22,11 @@ DRY_RUN = ["--runner=DataflowRunner", "--dry_run=true", "--no_auth", "--project=
 @pytest.mark.parametrize(
     ("source", "steps"),
     [
-        ("input={bucket}/in", ["List", "Shuffle", "_Scan", "_Write"]),
-        ("subscription=projects/test-proj/subscriptions/uploads", ["ReadFromPubSub", "_Scan", "GroupIntoBatches"]),
+        ("input={bucket}/in", ["List", "Shuffle", "Signals", "Policy", "_Write"]),
+        (
+            "subscription=projects/test-proj/subscriptions/uploads",
+            ["ReadFromPubSub", "Signals", "Policy", "GroupIntoBatches", "Compact"],
+        ),
     ],
     ids=["batch", "streaming"],
 )
@@ -47,6 +50,7 @@ def test_the_launcher_builds_a_dataflow_graph(source, steps, gcs, bucket):
         runpy.run_path({str(DEPLOY / "dataflow/launch.py")!r}, run_name="__main__")
     """
     more = ["--sdk_container_image=example/deepsift", "--triton=127.0.0.1:1", "--an_option_of_the_future=1"]
+    more.append("--notify=projects/test-proj/topics/flagged")
     done = subprocess.run([sys.executable, "-c", spy, *options, *DRY_RUN, *more], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert [step for step in steps if step not in done.stdout] == []
@@ -97,7 +101,7 @@ def test_terraform_validates_against_the_google_provider(tmp_path):
     call("init", f"-plugin-dir={provider.parents[2]}")
     assert json.loads(call("validate", "-json"))["diagnostics"] == []
     assert not re.search(
-        "allUsers|allAuthenticatedUsers|0.0.0.0/0|roles/(owner|editor)",
+        'allUsers|allAuthenticatedUsers|0.0.0.0/0|roles/(owner|editor)|role += "roles/dataflow.worker',
         "".join(path.read_text() for path in folder.glob("*.tf")),
     )
 
@@ -109,3 +113,11 @@ def test_the_image_copies_what_exists_and_has_our_beam():
     sources = [name for line in re.findall(r"(?m)^COPY (?!--)(.*)", dockerfile) for name in line.split()[:-1]]
     assert [name for name in sources if not (DEPLOY.parent / name).exists()] == []
     assert f"_sdk:{apache_beam.__version__} " in dockerfile
+
+
+def test_the_image_has_pinned_bases_and_our_torch_without_cuda():
+    dockerfile, setup = (DEPLOY / "Dockerfile").read_text(), (DEPLOY.parent / "setup.py").read_text()
+    tags = re.findall(r"(?m)^FROM \S+?:(\S+)", dockerfile)
+    assert len(tags) == 3 and all(re.search(r"\d+\.\d+\.\d+|\d{8}", tag) for tag in tags)
+    (from_cpu_index,) = re.findall(r"/whl/cpu \\\n(.*)", dockerfile)
+    assert re.findall(r'"torch.*?"', from_cpu_index) == re.findall(r'"torch.*?"', setup)
