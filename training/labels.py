@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from deepsift.transforms.detectors.interface import known_detectors
+from deepsift.transforms.sources import links, storage
 from deepsift.transforms.sources.listing import spellings
 
 _IS_FAKE = {"real": False, "genuine": False, "bonafide": False, "fake": True, "forged": True, "spoof": True}
@@ -108,7 +108,7 @@ def _read_table(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
 def _example(folder: Path, row: dict[str, str], place: str) -> Example:
     if not row["path"] and not row["uri"]:
         raise LabelsError(f"{place}: the path or uri is empty")
-    uri = "" if row["path"] else row["uri"] if "://" in row["uri"] else os.path.abspath(folder / row["uri"])
+    uri = "" if row["path"] else _stored_name(folder, row["uri"])
     file = Path(uri) if uri else _locate(folder, row["path"])
     untouched, sampling = tuple(row["untouched"].lower().split()), row["sampling"].lower()
     if untouched and not set(untouched) <= set(known := known_detectors()):
@@ -167,6 +167,13 @@ def _read_asvspoof(labels: Path, text: str) -> Iterator[tuple[str, Example]]:
         candidates = [_locate(folder, f"{fields['name']}.flac") for folder in folders]
         file = next((path for path in candidates if path.is_file()), candidates[0])
         yield place, Example(file, _IS_FAKE[fields["key"]], fields["speaker"], "asvspoof", fields["attack"].strip("-"))
+
+
+def _stored_name(folder: Path, uri: str) -> str:
+    """As a scan would store it, so a link is without its signature."""
+    if links.is_link(uri):
+        return links.public_name(uri)
+    return storage.absolute(uri if "://" in uri else folder / uri)
 
 
 def _locate(folder: Path, path: str) -> Path:

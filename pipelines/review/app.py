@@ -59,7 +59,7 @@ class Review:
     def __init__(self, output: str, index: Index, bundle: Bundle) -> None:
         self._output, self._index, self._log = output, index, DecisionLog(output)
         self._policy, self._illustrator, self._decoder = Policy.from_json(bundle.policy), Illustrator(bundle), Decoder()
-        self._records, self._evidence, self._converted = _Cache(64), _Cache(32), _Cache(8)
+        self._records, self._evidence, self._converted = _Cache(64), _Cache(32), _Cache(6)
         self._pages = templates.environment(Path(__file__).parent)
 
     def page(self) -> str:
@@ -138,7 +138,7 @@ class Review:
         if start >= (seconds := templates.timeline_seconds(record)):
             abort(404, "The upload ends before this part.")
         end = min(seconds, start + conversion.PART_SECONDS)
-        return self._convert(record, "video/webm", lambda media: conversion.part_as_webm(media, stream, start, end))
+        return self._convert(record, "video/mp4", lambda media: conversion.part_as_mp4(media, stream, start, end))
 
     def decide(self, key: str) -> dict[str, Any]:
         entry, seen = _entry(self._record(key))

@@ -15,10 +15,10 @@ from deepsift.transforms.media.values import SAMPLE_RATE, Frame, Size
 
 PART_SECONDS = 15
 
-_VIDEO_PIXELS, _STILL_PIXELS = 854, 2048  # on the longer side
+_VIDEO_PIXELS, _STILL_PIXELS = 1280, 2048  # on the longer side
 _SHORTEST_FRAME_SECONDS = 0.03
 _MILLISECOND = Fraction(1, 1000)
-_VP8 = {"deadline": "realtime", "cpu-used": "8", "crf": "6", "qmax": "20", "b": "8M", "g": "60"}
+_X264 = {"preset": "ultrafast", "crf": "18", "g": "30", "colorspace": "smpte170m"}  # many times quicker than libvpx
 
 
 def still_as_jpeg(media: Media) -> bytes:
@@ -28,16 +28,16 @@ def still_as_jpeg(media: Media) -> bytes:
     return cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
 
 
-def part_as_webm(media: Media, stream: int, start_seconds: float, end_seconds: float) -> bytes:
+def part_as_mp4(media: Media, stream: int, start_seconds: float, end_seconds: float) -> bytes:
     """Of the sound and the picture track with this number; of the main one, where there is no such track."""
     header, content = media.header, io.BytesIO()
     samples = _sound(media, stream if stream < len(header.audio_tracks) else 0, start_seconds, end_seconds)
     pictures = _pictures(media, stream if stream < len(header.video_tracks) else 0, start_seconds, end_seconds)
-    with av.open(content, "w", "webm") as output:
-        audio, video, packets = output.add_stream("libopus", rate=SAMPLE_RATE, layout="mono"), None, []
+    with av.open(content, "w", "mp4") as output:
+        audio, video, packets = output.add_stream("aac", rate=SAMPLE_RATE, layout="mono"), None, []
         for seconds, image in pictures:
             if video is None:
-                video = output.add_stream("libvpx", rate=30, options=_VP8)
+                video = output.add_stream("libx264", rate=30, options=_X264)
                 video.height, video.width = image.shape[:2]
                 video.codec_context.time_base = _MILLISECOND
             picture = av.VideoFrame.from_ndarray(image, "rgb24")

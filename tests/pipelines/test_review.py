@@ -243,7 +243,7 @@ def test_results_and_uploads_in_a_bucket_are_reviewed_and_learnt_from(uploads, b
     stored = replace(uploads[1], uri=uri, source_version=Upload.at(uri).version, content_sha256=digest)
     server = Server(f"gs://{bucket}", [stored])
     assert server.get(f"/items/{digest}/original", headers={"Range": "bytes=100-"}).data == content[100:]
-    assert server.get(f"/items/{digest}/parts/0/0").mimetype == "video/webm"
+    assert server.get(f"/items/{digest}/parts/0/0").mimetype == "video/mp4"
     server.decide(digest, "forged")
     (tmp_path / "labels.csv").write_bytes(server.get("/labels.csv").data)
     (example,), _ = with_originals(read_labels([tmp_path / "labels.csv"]), tmp_path / "downloads")

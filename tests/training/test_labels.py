@@ -97,4 +97,5 @@ def test_a_uri_needs_no_file_and_training_takes_only_the_labelled_bytes(folder):
     lines = [f"a.mp4,forged,{empty}", "a.mp4,genuine,0123", "/gone.mp4,genuine,", "gs://bucket//a.mp4,forged,"]
     examples = read(folder, "\n".join(["URI,label,Content SHA256", *lines]))
     assert [example.uri for example in examples] == [str(folder / "a.mp4")] * 2 + ["/gone.mp4", "gs://bucket//a.mp4"]
+    assert read(folder, "uri,label\nhttps://host/a.mp4?Signature=SECRET,real")[0].uri == "https://host/a.mp4"
     assert with_originals(examples[:3], folder / "downloads") == (examples[:1], examples[1:3])
