@@ -119,6 +119,13 @@ def test_rows_of_schema_1_read_as_in_the_library(tmp_path, dialect, is_mixed):
     assert len(answers["reasons"]) == 2 * is_mixed
 
 
+def test_the_duckdb_view_has_the_columns_of_the_record(tmp_path):
+    write_records(str(tmp_path), [record()])
+    view = with_views(tmp_path).sql("SELECT * EXCLUDE (scan_date, upload_date, latency_seconds) FROM uploads")
+    expected = duckdb.from_arrow(SCHEMA.empty_table())
+    assert (view.columns, view.types) == (expected.columns, expected.types)
+
+
 def test_the_bigquery_table_has_the_columns_of_the_record():
     scalars = {
         "STRING": pa.string(),

@@ -45,6 +45,8 @@ def test_a_signed_link_in_another_column_is_not_stored(tmp_path):
         ('uri,id\na.mp4,"1\nb.mp4,2\n', "line 2: a quotation mark"),
         ("uri,id\na.mp4,1\na.mp4,2", "line 3: a.mp4 is listed above with other values"),
         ("uri\nftp://me:SECRET@host/a?SECRET", "line 2: ftp://host/a: use a local path"),
+        ("uri\ns3://KEY:SEC/RET@bucket/a", "line 2: s3://bucket/a: credentials go in the environment"),
+        ("uri\nhost/a.mp4?Signature=SECRET", "line 2: this looks like a signed link, but"),
     ],
 )
 def test_a_bad_list_is_refused_before_any_work(tmp_path, text, words):

@@ -39,7 +39,11 @@ def public_name(url: str) -> str:
 
 def unsigned(url: str) -> str:
     """A URL as it stands, or its public name if it shows any sign of a secret."""
-    return public_name(url) if _SIGN_OF_A_SECRET.search(url) else url
+    return public_name(url) if holds_secret(url) else url
+
+
+def holds_secret(text: str) -> bool:
+    return bool(_SIGN_OF_A_SECRET.search(text))
 
 
 def redacted(text: str) -> str:
@@ -48,7 +52,8 @@ def redacted(text: str) -> str:
 
 
 def _redacted(url: str) -> str:
-    return url if url.startswith(("gs://", "s3://", "hf://", "file://")) else re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
+    url = re.sub(r"(?<=://)([^/]*|[^/:]*:(?!\d+/).*)@", "", url)
+    return url if url.startswith(("gs://", "s3://", "hf://", "file://")) else url.partition("?")[0]
 
 
 def _digest(value: object) -> str:

@@ -42,6 +42,8 @@ def check_list(uri: str) -> None:
         location = unquoted(written)
         if not (links.is_link(location) or storage.is_supported(location)):
             raise InputError(f"{uri}, line {line}: {storage.unsupported(location, also_links=True)}")
+        if links.holds_secret(location) and not (links.is_link(location) or storage.is_remote(location)):
+            raise InputError(f"{uri}, line {line}: this looks like a signed link, but does not start with https://")
         if attributes:
             name, values = links.public_name(location) if links.is_link(location) else location, str(attributes)
             if seen.setdefault(hash(name), hash(values)) != hash(values):

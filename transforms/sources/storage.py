@@ -29,10 +29,12 @@ def is_remote(uri: str) -> bool:
 
 
 def is_supported(name: str) -> bool:
-    return is_remote(name) or name.startswith("file://") or not _SCHEME.match(name)
+    return (is_remote(name) and links.redacted(name) == name) or name.startswith("file://") or not _SCHEME.match(name)
 
 
 def unsupported(name: str, *, also_links: bool = False) -> str:
+    if is_remote(name):
+        return f"{links.redacted(name)}: credentials go in the environment, not in the name"
     return f"{links.redacted(name)}: use a local path, or a gs://{', https://' * also_links} or s3:// name"
 
 

@@ -1,18 +1,41 @@
 -- The current row of each upload. First: SET VARIABLE results = 'path/to/results';
+
+-- With these columns named, files of any schema read alike. union_by_name would hold every file's footer in memory.
+CREATE OR REPLACE TEMPORARY TABLE result_columns (
+  scan_id TEXT, uri TEXT, source_version TEXT, uploaded_at TIMESTAMPTZ, size_bytes BIGINT,
+  attributes STRUCT(key TEXT, value TEXT)[],
+  status TEXT, error_code TEXT, error_message TEXT,
+  verdict TEXT, score DOUBLE, face_score DOUBLE, speech_score DOUBLE, lip_score DOUBLE,
+  abstentions STRUCT(branch TEXT, reason TEXT, signal TEXT)[],
+  signals STRUCT(name TEXT, score DOUBLE)[],
+  faces STRUCT(
+    start_seconds DOUBLE, end_seconds DOUBLE, box STRUCT(x BIGINT, y BIGINT, width BIGINT, height BIGINT), score DOUBLE
+  )[],
+  segments STRUCT(branch TEXT, start_seconds DOUBLE, end_seconds DOUBLE, score DOUBLE, signal TEXT)[],
+  spans STRUCT(
+    branch TEXT, track BIGINT, start_seconds DOUBLE, end_seconds DOUBLE, signals STRUCT(name TEXT, score DOUBLE)[],
+    judged_seconds DOUBLE, stream BIGINT
+  )[],
+  duration_seconds DOUBLE, analyzed_seconds DOUBLE, width BIGINT, height BIGINT, video_codec TEXT, audio_codec TEXT,
+  model_version TEXT, policy_version TEXT, schema_version BIGINT, scanned_at TIMESTAMPTZ, processing_seconds DOUBLE,
+  media_type TEXT,
+  scores STRUCT(branch TEXT, score DOUBLE, judged_seconds DOUBLE)[],
+  generated_score DOUBLE,
+  reasons TEXT[],
+  facts STRUCT(name TEXT, value TEXT)[],
+  content_sha256 TEXT, scope TEXT
+);
+SET VARIABLE result_schema = (
+  SELECT map(list(column_name), list({name: column_name, type: column_type, default_value: NULL::TEXT}))
+  FROM (DESCRIBE result_columns)
+);
+
 CREATE OR REPLACE VIEW uploads AS
 WITH stored AS (
-  FROM read_parquet(getvariable('results') || '/scan_date=*/*.parquet', hive_partitioning = true, union_by_name = true)
-  UNION ALL BY NAME
-  -- No rows, but the columns that a folder of schema 1 lacks.
-  SELECT
-    NULL::VARCHAR AS media_type,
-    NULL::STRUCT(branch VARCHAR, score DOUBLE, judged_seconds DOUBLE)[] AS scores,
-    NULL::DOUBLE AS generated_score,
-    NULL::VARCHAR[] AS reasons,
-    NULL::STRUCT(name VARCHAR, value VARCHAR)[] AS facts,
-    NULL::VARCHAR AS content_sha256,
-    NULL::VARCHAR AS scope
-  WHERE false
+  SELECT *, CAST(timezone('UTC', scanned_at) AS DATE) AS scan_date
+  FROM read_parquet(
+    getvariable('results') || '/scan_date=*/*.parquet', schema = getvariable('result_schema'), hive_partitioning = false
+  )
 ),
 timed AS (
   SELECT
