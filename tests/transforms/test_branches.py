@@ -7,12 +7,16 @@ import pytest
 from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.work import ScanSettings
-from tests import media
+from tests import covers, media
 
 
 def reasons(record):
     """Of the detectors of people."""
     return {a.signal or a.branch: a.reason for a in record.abstentions if a.branch in ("face", "speech", "lip")}
+
+
+def facts(record):
+    return {fact.name: fact.value for fact in record.facts}
 
 
 def signal(record, name):
@@ -116,12 +120,17 @@ class TestLips:
     def test_foreign_sound_is_out_of_step(self, own, frames, scan, tmp_path):
         foreign = scan(media.write(tmp_path / "a.mp4", frames, np.roll(self.sound, 27_000)))
         assert signal(own, "lip_sync") < 0.5 < signal(foreign, "lip_sync")
+        assert facts(own)["sound_fits_lips"] == "true" and facts(foreign) == {"sound_fits_lips": "false"}
+        assert foreign.lip_score < 0.5 and foreign.verdict == own.verdict
 
-    @pytest.mark.parametrize("milliseconds", [-200, 120, 200])
-    def test_a_constant_offset_is_not_punished(self, milliseconds, own, frames, scan, tmp_path):
-        shifted = scan(media.write(tmp_path / "a.mp4", frames, np.roll(self.sound, 16 * milliseconds)))
+    @pytest.mark.parametrize("milliseconds", [-1000, 400, 1000])
+    def test_a_constant_offset_is_reported_and_not_punished(self, milliseconds, own, frames, scan, tmp_path):
+        sound = np.pad(self.sound, (16 * max(0, milliseconds), 0))
+        shifted = scan(media.write(tmp_path / "a.mp4", frames[:1] * (-milliseconds // 40) + frames, sound))
         assert signal(shifted, "lip_sync") == pytest.approx(signal(own, "lip_sync"), abs=0.1)
-        assert shifted.verdict == own.verdict
+        assert shifted.verdict == own.verdict and facts(shifted)["sound_fits_lips"] == "true"
+        lateness = float(facts(shifted)["sound_offset_seconds"]) - float(facts(own)["sound_offset_seconds"])
+        assert lateness == pytest.approx(milliseconds / 1000, abs=0.05)
 
     def test_the_speaker_is_judged_and_not_the_larger_listener(self, own, frames, scan, tmp_path):
         listener = cv2.resize(media.portrait()[20:-20, 20:-20], (media.SIDE, media.SIDE))
@@ -137,11 +146,7 @@ class TestLips:
         assert len(record.faces) == 4 and reasons(record)["lip"] == "no_visible_speaker"
 
     def test_a_mouth_that_is_redrawn_in_each_frame_flickers(self, own, frames, scan, tmp_path):
-        rng, redrawn = np.random.default_rng(0), [frame.copy() for frame in frames]
-        for frame in redrawn:
-            blotches = cv2.resize(rng.normal(0, 10, (10, 16)), (48, 30), interpolation=cv2.INTER_CUBIC)
-            frame[135:165, 106:154] = (frame[135:165, 106:154] + blotches[..., None]).clip(0, 255)
-        record = scan(media.write(tmp_path / "a.mp4", redrawn, self.sound))
+        record = scan(media.write(tmp_path / "a.mp4", covers.redrawn(frames), self.sound))
         assert signal(record, "lip_flicker") > max(0.5, signal(own, "lip_flicker"))
 
     def test_flicker_abstains_at_a_low_frame_rate(self, scan, tmp_path):

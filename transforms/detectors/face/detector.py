@@ -10,7 +10,9 @@ from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS, score_crops
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
-from deepsift.transforms.perception.faces.crops import face_crop
+from deepsift.transforms.media.lazy_image import Picture
+from deepsift.transforms.perception.faces.cover import Cover, CoverFinder, cut_uncovered
+from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 _NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augmentation
 _SHORTEST_TAIL_CROPS = 6  # a shorter rest joins the span before it
 _LONGEST_SIGHTING_SECONDS = 0.5  # the time that a face was out of view is no evidence
+_FEWEST_BETWEEN_COVERS = 3  # fewer sightings are most often frames in which the cover was missed
 _FLIP_SEED = 11
 _SMALL_FACE_PIXELS = 100
 
@@ -30,7 +33,11 @@ _SMALL_FACE_PIXELS = 100
 class _Sighting(NamedTuple):
     seconds: float
     landmarks: Array
+    cover: Cover
     crops: list[Image]  # one for each of the shifted sequences
+
+    def add(self, picture: Picture) -> None:
+        self.crops.append(cut_uncovered(picture, face_square(self.landmarks), FACE_PIXELS, self.cover))
 
 
 class _Scored(NamedTuple):
@@ -63,20 +70,26 @@ class FaceDetector(Detector):
         self._waiting: dict[Track, list[_Sighting]] = collections.defaultdict(list)
         self._latest: list[_Sighting] = []
         self._scored: list[_Scored] = []
+        self._covers = CoverFinder()
+        self._once_covered: set[Track] = set()
 
     def on_frame(self, scene: Scene) -> None:
         for sighting in self._latest:
             if len(sighting.crops) < len(self._flips):
-                sighting.crops.append(face_crop(scene.picture, sighting.landmarks))
+                sighting.add(scene.picture)
         if not scene.is_sampled:
             return
         faces, self._latest = scene.faces, []
         self._score_ended_tracks()
         earlier = [scene.earlier(back) for back in range(_NEIGHBOURS, 0, -1)] if self._augment and faces else []
-        for track, landmarks in faces.items():
+        for track, cover in self._covers.search(scene.picture, faces).items():
+            if cover.hides_face:
+                self._once_covered.add(track)
+                continue
             waiting = self._waiting[track]
-            crops = [*(face_crop(picture, landmarks) for picture in earlier), face_crop(scene.picture, landmarks)]
-            waiting.append(_Sighting(scene.seconds, landmarks, crops))
+            waiting.append(_Sighting(scene.seconds, faces[track], cover, []))
+            for picture in (*earlier, scene.picture):
+                waiting[-1].add(picture)
             self._latest.append(waiting[-1])
             if len(waiting) == SPAN_CROPS + _SHORTEST_TAIL_CROPS:
                 self._score(track, waiting[:SPAN_CROPS], waiting[SPAN_CROPS].seconds)
@@ -89,7 +102,7 @@ class FaceDetector(Detector):
             end = min(end, perceived.video_seconds)
             seen = min(end - start, sightings * _LONGEST_SIGHTING_SECONDS)
             spans.append(Span(self.branch, perceived.track_numbers[track], start, end, signals, seen, track.stream))
-        return Findings(spans, self.abstain(perceived.why_no_face))
+        return Findings(spans, self.abstain(perceived.why_no_face or (None if spans else "face_covered")))
 
     @classmethod
     def caveats(cls, record: Record) -> list[str]:
@@ -106,7 +119,7 @@ class FaceDetector(Detector):
     def _score_ended_tracks(self) -> None:
         for track in [track for track in self._waiting if track.has_ended]:
             waiting = self._waiting.pop(track)
-            if track.is_confirmed:
+            if track.is_confirmed and (track not in self._once_covered or len(waiting) >= _FEWEST_BETWEEN_COVERS):
                 self._score(track, waiting, waiting[-1].seconds + SECONDS_PER_SAMPLE)
 
     def _score(self, track: Track, sightings: list[_Sighting], end_seconds: float) -> None:

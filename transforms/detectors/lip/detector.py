@@ -9,11 +9,11 @@ import numpy as np
 from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
-from deepsift.transforms.detectors.lip.judge import Footage, Judgement, MouthView, find_speaker, judge
-from deepsift.transforms.detectors.lip.mouth import why_unusable
+from deepsift.transforms.detectors.lip.facts import sound_facts
+from deepsift.transforms.detectors.lip.follow import NO_SPEAKER, MouthFollower
+from deepsift.transforms.detectors.lip.judge import Footage, Judgement, find_speaker, judge
 from deepsift.transforms.detectors.lip.synchrony import MAX_OFFSET_SECONDS
 from deepsift.transforms.detectors.lip.voice import step_seconds, utterance_of
-from deepsift.transforms.perception.faces.locate import follow_face
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.scenes import Scene
@@ -26,10 +26,7 @@ from deepsift.transforms.signals import sigmoid
 if TYPE_CHECKING:
     from deepsift.transforms.detectors.evidence import Case, Figure
 
-_FOLLOWED_FACES = 3
 _MARGIN_SECONDS = MAX_OFFSET_SECONDS + 0.1
-_MIN_FRAME_SECONDS = 0.031  # about 30 frames a second are enough
-_NO_SPEAKER = "no_visible_speaker"
 
 
 class LipDetector(Detector):
@@ -58,6 +55,10 @@ class LipDetector(Detector):
         "lip_modality": "Distance between face and voice",
         "lip_emotion": "Distance between the emotions of face and voice",
     }
+    facts: ClassVar = {
+        "sound_fits_lips": "Whether most of the speech moves with the lips, at some constant offset",
+        "sound_offset_seconds": "How late the sound is against the lips; negative if it is early",
+    }
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
@@ -66,11 +67,10 @@ class LipDetector(Detector):
         self._has_pictures = False
         self._sound_stream: int | None = None
         self._picture_stream = self._next_window = 0
-        self._followed: dict[Track, Array] = {}
-        self._views: dict[Track, list[MouthView]] = collections.defaultdict(list)
+        self._follower = MouthFollower()
+        self._offset_seconds = 0.0  # the last that fitted
         self._judged: list[tuple[Track, Array, Judgement]] = []
         self._obstacles: collections.Counter[str] = collections.Counter()
-        self._last_seconds = self._crowded_at = -1.0
 
     def on_file(self, file: UploadFile) -> None:
         self._has_pictures = bool(file.header.video_tracks)
@@ -84,22 +84,12 @@ class LipDetector(Detector):
     def on_frame(self, scene: Scene) -> None:
         if scene.stream != self._picture_stream:
             self._judge_until(np.inf)
-            self._picture_stream, self._next_window, self._followed = scene.stream, 0, {}
-            self._last_seconds = self._crowded_at = -1.0
-        if scene.is_sampled:
-            self._choose_faces(scene)
-        seconds = scene.seconds
-        self._judge_until(seconds)
-        if not self._followed or seconds - self._last_seconds < _MIN_FRAME_SECONDS or not self._is_spoken(seconds):
-            return
-        self._last_seconds = seconds
-        for track, earlier in list(self._followed.items()):
-            landmarks = follow_face(scene.picture, earlier)
-            if landmarks is None:
-                del self._followed[track]
-            else:
-                self._followed[track] = landmarks
-                self._views[track].append(MouthView.of(seconds, scene.picture, landmarks))
+            self._picture_stream, self._next_window, self._follower = scene.stream, 0, MouthFollower()
+        if scene.is_sampled and (obstacle := self._follower.choose(scene)):
+            self._obstacles[obstacle] += 1
+        self._judge_until(scene.seconds)
+        if self._is_spoken(scene.seconds):
+            self._follower.follow(scene)
 
     def finish(self, perceived: Perceived) -> Findings:
         self._judge_until(np.inf)
@@ -121,7 +111,8 @@ class LipDetector(Detector):
             for *_, found in self._judged
             for miss in found.misses
         ]
-        return Findings(spans, self._abstentions(perceived), events=misses)
+        facts = sound_facts([found.match for *_, found in self._judged if "lip_sync" not in found.abstentions])
+        return Findings(spans, self._abstentions(perceived), facts, misses)
 
     @classmethod
     def describe_signal(cls, name: str) -> str:
@@ -141,20 +132,11 @@ class LipDetector(Detector):
         """Why there is no span, or else the signals that judged none of the spans."""
         if not self._judged:
             missing = perceived.why_no_picture or perceived.why_no_sound or perceived.why_no_face
-            commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=_NO_SPEAKER)
+            commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=NO_SPEAKER)
             return self.abstain(missing or perceived.why_no_speech or commonest)
         given = {signal.name for *_, found in self._judged for signal in found.signals}
         reasons = {name: reason for *_, found in self._judged for name, reason in found.abstentions.items()}
         return [Abstention(self.branch, reason, name) for name, reason in reasons.items() if name not in given]
-
-    def _choose_faces(self, scene: Scene) -> None:
-        obstacles = {track: why_unusable(landmarks) for track, landmarks in scene.faces.items()}
-        usable = [(track, scene.faces[track]) for track, obstacle in obstacles.items() if not obstacle]
-        self._followed = dict(usable[:_FOLLOWED_FACES])
-        if len(usable) > _FOLLOWED_FACES:
-            self._crowded_at = scene.seconds
-        if obstacles:
-            self._obstacles[_NO_SPEAKER if usable else next(iter(obstacles.values())) or _NO_SPEAKER] += 1
 
     def _ahead(self, count: int) -> list[Array]:
         return self._spoken[self._next_window : self._next_window + count]
@@ -164,21 +146,18 @@ class LipDetector(Detector):
 
     def _judge_until(self, seconds: float) -> None:
         while (ahead := self._ahead(2)) and seconds > ahead[0][-1] + _MARGIN_SECONDS:
-            if self._views:
+            if self._follower.views:
                 self._judge(self._spool[self._next_window])
             self._next_window += 1
-            needed_from = ahead[1][0] - _MARGIN_SECONDS if ahead[1:] else np.inf
-            for track in list(self._views):
-                self._views[track] = [view for view in self._views[track] if view.seconds >= needed_from]
-                if not self._views[track]:
-                    del self._views[track]
+            self._follower.forget_before(ahead[1][0] - _MARGIN_SECONDS if ahead[1:] else np.inf)
 
     def _judge(self, speech: Speech) -> None:
-        utterance = utterance_of(speech, self.models)
-        tracks, faces = list(self._views), [Footage(views) for views in self._views.values()]
-        speaker = find_speaker(utterance, faces)
+        utterance, views = utterance_of(speech, self.models), self._follower.views
+        tracks, faces = list(views), [Footage(of_track) for of_track in views.values()]
+        speaker = find_speaker(utterance, faces, self._offset_seconds)
         # In a crowd, a voice that fits none of the followed faces may well belong to another.
-        if speaker and (speaker[1].fits or self._crowded_at < utterance.seconds[0]):
+        if speaker and (speaker[1].fits or self._follower.unfollowed_at < utterance.seconds[0]):
             index, match = speaker
             found = judge(utterance, faces[index], match, self.models, self.settings["lips"])
             self._judged.append((tracks[index], utterance.seconds, found))
+            self._offset_seconds = match.offset_seconds if match.fits else self._offset_seconds

@@ -14,13 +14,18 @@ from deepsift.transforms.detectors.lip.closure import Closure, closures
 from deepsift.transforms.detectors.lip.flicker import GreyFace, flicker_logit
 from deepsift.transforms.detectors.lip.look import look_logits, onset_crops
 from deepsift.transforms.detectors.lip.motion import STEP_SECONDS, Motion
-from deepsift.transforms.detectors.lip.mouth import measure_face, mouth_crop
+from deepsift.transforms.detectors.lip.mouth import MOUTH_PIXELS, measure_face, mouth_square
 from deepsift.transforms.detectors.lip.synchrony import Match, best_match, is_talking, sync_logit
 from deepsift.transforms.detectors.lip.voice import Utterance
 from deepsift.transforms.media.lazy_image import Picture
+from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import face_square
 from deepsift.transforms.results.record import Signal
 from deepsift.transforms.signals import signals_from
+
+COVERED = "mouth_covered"
+
+_CAPTIONED_SHARE = 0.25
 
 
 class MouthView(NamedTuple):
@@ -30,9 +35,10 @@ class MouthView(NamedTuple):
     grey: GreyFace
 
     @classmethod
-    def of(cls, seconds: float, picture: Picture, landmarks: Array) -> "MouthView":
-        face = (picture, landmarks, face_square(landmarks))
-        return cls(seconds, measure_face(*face), mouth_crop(*face), GreyFace.of(*face))
+    def of(cls, seconds: float, picture: Picture, landmarks: Array, cover: Cover | None = None) -> "MouthView":
+        face = face_square(landmarks)
+        crop = cut_uncovered(picture, mouth_square(landmarks, face), MOUTH_PIXELS, cover)
+        return cls(seconds, measure_face(picture, landmarks, face), crop, GreyFace.of(picture, landmarks, face, cover))
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,10 @@ class Footage:
     def seconds(self) -> Array:
         return np.array([view.seconds for view in self.views])
 
+    @property
+    def is_captioned(self) -> bool:
+        return sum(view.grey.text is not None for view in self.views) > _CAPTIONED_SHARE * len(self.views)
+
     @cached_property
     def motion(self) -> Motion:
         return Motion.of(self.seconds, np.array([view.measures for view in self.views]))
@@ -52,26 +62,43 @@ class Footage:
 class Judgement:
     signals: list[Signal]
     misses: list[Closure]
-    judged_seconds: float  # of speech with the mouth in view
+    match: Match
     abstentions: dict[str, str] = field(default_factory=dict)  # reasons by signal
 
+    @property
+    def judged_seconds(self) -> float:
+        """Of speech with the mouth in view."""
+        return STEP_SECONDS * self.match.steps
 
-def find_speaker(utterance: Utterance, faces: Iterable[Footage]) -> tuple[int, Match] | None:
+
+def find_speaker(
+    utterance: Utterance, faces: Iterable[Footage], earlier_offset: float = 0.0
+) -> tuple[int, Match] | None:
     """Among the faces whose mouths move, the index of the one that fits the sound best."""
     matches = [
         (index, match)
         for index, face in enumerate(faces)
-        if (match := best_match(utterance, face.motion)) and is_talking(utterance, face.motion, match)
+        if (match := best_match(utterance, face.motion, earlier_offset)) and is_talking(utterance, face.motion, match)
     ]
     return max(matches, key=lambda found: found[1], default=None)
 
 
 def judge(utterance: Utterance, face: Footage, match: Match, models: Backend, settings: Mapping[str, Any]) -> Judgement:
-    offset, abstentions = match.offset_seconds, {}
-    logits = {
-        "lip_sync": sync_logit(utterance, face.motion, match),
-        **affect_logits(utterance, face.motion, offset, models),
-    }
+    offset = match.offset_seconds
+    logits: dict[str, float] = {}
+    abstentions: dict[str, str] = {}
+    misses: list[Closure] = []
+    # A caption near the mouth disturbs the landmarks. That can spoil a fit, but cannot make one.
+    if face.is_captioned and not match.fits:
+        abstentions["lip_sync"] = COVERED
+    else:
+        logits["lip_sync"] = sync_logit(utterance, face.motion, match)
+        logits |= affect_logits(utterance, face.motion, offset, models)
+        if found := closures(utterance, face.motion, offset) if utterance.is_english else []:
+            logits["lip_closure"] = float(np.mean([closure.logit for closure in found]))
+            misses = [closure for closure in found if closure.logit > 0]
+        else:
+            abstentions["lip_closure"] = "no_closed_phoneme" if utterance.is_english else "not_english"
     if crops := onset_crops(
         utterance.phones, offset, face.seconds, [view.crop for view in face.views], settings["visemes"]
     ):
@@ -83,11 +110,4 @@ def judge(utterance: Utterance, face: Footage, match: Match, models: Backend, se
         logits["lip_flicker"] = flicker
     else:
         abstentions["lip_flicker"] = "low_frame_rate"
-    found = closures(utterance, face.motion, offset) if utterance.is_english else []
-    if found:
-        logits["lip_closure"] = float(np.mean([closure.logit for closure in found]))
-    else:
-        abstentions["lip_closure"] = "no_closed_phoneme" if utterance.is_english else "not_english"
-    misses = [closure for closure in found if closure.logit > 0]
-    seen, _ = face.motion.steps_at(utterance.seconds + offset)
-    return Judgement(signals_from(**logits), misses, STEP_SECONDS * int(seen.sum()), abstentions)
+    return Judgement(signals_from(**logits), misses, match, abstentions)
