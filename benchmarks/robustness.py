@@ -1,11 +1,16 @@
 """Accuracy after uploads have been mistreated.
 
-Usage: python -m benchmarks.robustness LABELS.csv TREATMENT...
+Usage: python -m benchmarks.robustness LABELS.csv TREATMENT... [--genuine] [--sample N] [--detectors A,B]
+
+The treatment `speex` needs an `ffmpeg` command with libspeex.
 """
 
-import sys
+import argparse
+import collections
+import random
+import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,13 +18,14 @@ import av
 import numpy as np
 from scipy import signal
 
+from deepsift.serving.bundle import STARTER
 from deepsift.training.files import read_sound, shared_decoder
-from deepsift.training.labels import read_labels
-from deepsift.training.metrics import ALL, OVERALL, measure, slices, with_interval
+from deepsift.training.labels import Example, read_labels
+from deepsift.training.metrics import ALL, OVERALL, Scanned, measure, slices, with_interval
 from deepsift.transforms import score_file
-from deepsift.transforms.arrays import Samples
+from deepsift.transforms.arrays import Image, Samples
 from deepsift.transforms.detectors.interface import known_detectors
-from tests import media
+from tests import covers, media
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class Treatment:
     crf: int = 12
     audio: str = "flac"
     rate: int = media.RATE
+    cover: Callable[..., Image] | None = None
+    is_dubbed: bool = False  # with the sound of someone else in the list
 
 
 def _noisy(samples: Samples) -> Samples:
@@ -39,19 +47,45 @@ def _narrow(samples: Samples) -> Samples:
     return signal.sosfilt(signal.butter(6, [300, 3400], "bandpass", fs=media.RATE, output="sos"), samples)
 
 
+def _late(seconds: float) -> Callable[[Samples], Samples]:
+    return lambda samples: np.pad(samples, (round(media.RATE * seconds), 0))
+
+
+def _through_speex(samples: Samples) -> Samples:
+    def ffmpeg(data: bytes, arguments: str) -> bytes:
+        command = ["ffmpeg", "-loglevel", "error", *arguments.split(), "-"]
+        return subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True).stdout
+
+    raw = f"-f f32le -ac 1 -ar {media.RATE}"
+    coded = ffmpeg(samples.astype("<f4").tobytes(), f"{raw} -i - -ar 8000 -c:a libspeex -f ogg")
+    return np.frombuffer(ffmpeg(coded, f"-i - {raw}"), "<f4")
+
+
 TREATMENTS = {
+    "unedited": Treatment(),
     "recompressed": Treatment(crf=32, audio="aac"),
     "noisy": Treatment(_noisy),
     "telephone": Treatment(_narrow, audio="pcm_mulaw", rate=8000),
-    "shifted": Treatment(lambda samples: np.pad(samples, (media.RATE * 120 // 1000, 0))),
+    "shifted": Treatment(_late(0.12)),
+    "late": Treatment(_late(0.4)),
+    "very_late": Treatment(_late(1.0)),
+    "speex": Treatment(_through_speex),
+    "dubbed": Treatment(is_dubbed=True),
+    **{
+        draw.__name__: Treatment(cover=draw)
+        for draw in (covers.caption, covers.chin_caption, covers.sticker, covers.mask, covers.microphone, covers.hand)
+    },
 }
 
 
-def treated(source: Path, treatment: Treatment, target: Path) -> Path:
+def treated(examples: Sequence[Example], index: int, treatment: Treatment, target: Path) -> Path:
+    source = examples[index].path
     with shared_decoder().open_path(source) as clip:
         frames = [clip.pixels((0, 0, frame.width // 2 * 2, frame.height // 2 * 2)) for frame in clip.frames()]
         fps = round(clip.header.claimed_frame_rate or 25)
-    sound = read_sound(source)
+    sound = _other_sound(examples, index, len(frames) / fps) if treatment.is_dubbed else read_sound(source)
+    if treatment.cover:
+        frames = covers.covered(frames, treatment.cover, index, fps)
 
     def configure(stream: av.VideoStream) -> None:
         stream.codec_context.options = {"crf": str(treatment.crf), "preset": "veryfast"}
@@ -62,19 +96,42 @@ def treated(source: Path, treatment: Treatment, target: Path) -> Path:
     )
 
 
+def _other_sound(examples: Sequence[Example], index: int, seconds: float) -> Samples:
+    """That of the next genuine example of another group that has any, repeated to this length."""
+    for other in (*examples[index:], *examples[:index]):
+        if other.group != examples[index].group and not other.is_fake and len(sound := read_sound(other.path)):
+            return np.resize(sound, round(seconds * media.RATE) or len(sound))
+    raise SystemExit("a dub needs a genuine example with sound from another group")
+
+
+def summary(scanned: Sequence[Scanned]) -> Iterator[str]:
+    for part in slices(scanned):
+        if part.by == ALL and part.score in (OVERALL, *known_detectors()) and len(part.judged.scores):
+            figures, keys = measure(part.judged), ("real", "fake", "auc", "false_alarm_rate", "recall")
+            yield f"{part.score}: {', '.join(f'{key} {with_interval(figures, key)}' for key in keys if key in figures)}"
+    records = [record for _, record in scanned]
+    found = [f"{a.branch} {a.reason}" for record in records for a in record.abstentions if not a.signal]
+    found += [f"{f.name} {f.value}" for record in records for f in record.facts if f.name == "sound_fits_lips"]
+    counts = (f"{name} {count}" for name, count in sorted(collections.Counter(found).items()))
+    yield f"of {len(records)}: {', '.join(counts)}"
+
+
 if __name__ == "__main__":
-    examples = read_labels([Path(sys.argv[1])])
-    for name in sys.argv[2:]:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("labels", type=Path)
+    parser.add_argument("treatments", nargs="+", choices=TREATMENTS)
+    parser.add_argument("--genuine", action="store_true", help="leave the forgeries out")
+    parser.add_argument("--sample", type=int, help="how many clips to draw; all by default")
+    parser.add_argument("--detectors")
+    parser.add_argument("--models", default=STARTER)
+    options = parser.parse_args()
+    examples = [example for example in read_labels([options.labels]) if not (options.genuine and example.is_fake)]
+    random.Random(0).shuffle(examples)
+    for name in options.treatments:
+        scanned = []
         with tempfile.TemporaryDirectory() as scratch:
-            scanned = [
-                (example, score_file(treated(example.path, TREATMENTS[name], Path(scratch, "clip.nut"))))
-                for example in examples
-            ]
-        for part in slices(scanned):
-            if part.by == ALL and part.score in (OVERALL, *known_detectors()) and len(part.judged.scores):
-                figures = measure(part.judged)
-                shown = (
-                    f"{key} {with_interval(figures, key)}"
-                    for key in ("real", "fake", "auc", "false_alarm_rate", "recall")
-                )
-                print(f"{name}, {part.score}: {', '.join(shown)}", flush=True)
+            for index, example in enumerate(examples[: options.sample]):
+                clip = treated(examples, index, TREATMENTS[name], Path(scratch, "clip.nut"))
+                scanned.append((example, score_file(clip, options.models, detectors=options.detectors)))
+        for line in summary(scanned):
+            print(f"{name}, {line}", flush=True)
