@@ -5,7 +5,13 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 FOLDERS = ["pipelines", "serving", "training", "transforms"]
-TRAIN = ["piper-tts~=1.8", "pyworld~=0.3.5", "setuptools<81", "transformers~=5.27"]  # pyworld imports pkg_resources
+TRAIN = [
+    "diffusers>=0.36",
+    "piper-tts~=1.8",
+    "pyworld~=0.3.5",
+    "setuptools<81",
+    "transformers~=5.27",
+]  # pyworld imports pkg_resources
 
 setup(
     name="deepsift",

@@ -37,13 +37,13 @@ def converted(source: Pretrained) -> Path:
     return cached_file(name, lambda path: _convert_whisper(download(source), path))
 
 
-def download(source: Pretrained) -> Path:
+def download(source: Pretrained, name: str = _CHECKPOINT) -> Path:
     """The verified checkpoint. Hugging Face is not asked about one that is cached."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(source.repository, _CHECKPOINT)
+    cached = try_to_load_from_cache(source.repository, name)
     try:
-        checkpoint = Path(cached if isinstance(cached, str) else hf_hub_download(source.repository, _CHECKPOINT))
+        checkpoint = Path(cached if isinstance(cached, str) else hf_hub_download(source.repository, name))
     except Exception as error:  # the client's errors share no base class
         reason = str(error).strip().partition("\n")[0]
         raise ModelError(

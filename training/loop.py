@@ -3,19 +3,23 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import cv2
+import joblib
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from deepsift.training.workspace import save_atomically
 
 Model = TypeVar("Model", bound=nn.Module)
+Batch = TypeVar("Batch")
 Random = np.random.Generator
 
 _CHECKPOINT_SECONDS = 60
@@ -53,6 +57,24 @@ def fit(
     seed: int,
     checkpoint: Path,
 ) -> Model:
+    """`fit_to_batches`, for a loss that draws its own examples."""
+    return fit_to_batches(model, lambda rng: rng, loss_of_step, schedule, seed, checkpoint, workers=0)
+
+
+def spare_cores() -> int:
+    """Those that training leaves free for making examples."""
+    return max(0, joblib.cpu_count() - 2) if device().type == "cuda" else 0
+
+
+def fit_to_batches(
+    model: Model,
+    draw_batch: Callable[[Random], Batch],
+    loss_of_batch: Callable[[Model, Batch], Tensor],
+    schedule: Schedule,
+    seed: int,
+    checkpoint: Path,
+    workers: int,
+) -> Model:
     """Minimise the loss, and leave `model` with the moving average of its weights.
 
     Each step's randomness comes from the seed and its number, so a resumed run continues exactly.
@@ -74,12 +96,15 @@ def fit(
     model.train()
     saved_at, recent_loss = time.monotonic(), 0.0
     name = checkpoint.parent.name.replace("_", " ")
-    progress = tqdm(range(done, schedule.steps), name, initial=done, total=schedule.steps, mininterval=2)
-    for step in progress:
+    batches = made_ahead(
+        lambda step: draw_batch(np.random.default_rng([seed, step])), range(done, schedule.steps), workers
+    )
+    progress = tqdm(batches, name, initial=done, total=schedule.steps, mininterval=2)
+    for step, batch in enumerate(progress, start=done):
         torch.manual_seed(seed + step)
         optimizer.param_groups[0]["lr"] = _learning_rate(schedule, step)
         optimizer.zero_grad()
-        loss = loss_of_step(model, np.random.default_rng([seed, step]))
+        loss = loss_of_batch(model, batch)
         loss.backward()
         nn.utils.clip_grad_norm_(learning, 5.0, error_if_nonfinite=True)
         optimizer.step()
@@ -93,12 +118,25 @@ def fit(
     return model.eval()
 
 
+def made_ahead(make: Callable[[int], Batch], numbers: Sequence[int], workers: int) -> Iterable[Batch]:
+    """`make` of each number in order, in forked workers if there are any. Those cannot use CUDA."""
+    if not workers:
+        return map(make, numbers)
+    cv2.setNumThreads(1)  # its thread pool does not survive a fork
+    return DataLoader(
+        numbers,  # type: ignore[arg-type]
+        batch_size=None,
+        num_workers=workers,
+        collate_fn=make,  # type: ignore[arg-type]
+        multiprocessing_context="fork",
+    )
+
+
 def _learning_rate(schedule: Schedule, step: int) -> float:
     warmed = min(1.0, (step + 1) / (_WARM_UP_SHARE * schedule.steps))
     return schedule.learning_rate * warmed * (0.525 + 0.475 * math.cos(math.pi * step / schedule.steps))
 
 
 def _move_towards(averages: Iterable[Tensor], values: Iterable[Tensor], share: float) -> None:
-    for average, value in zip(averages, values, strict=True):
-        if average.is_floating_point():
-            average.lerp_(value, share)
+    floats = [pair for pair in zip(averages, values, strict=True) if pair[0].is_floating_point()]
+    torch._foreach_lerp_([average for average, _ in floats], [value for _, value in floats], share)

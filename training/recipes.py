@@ -8,6 +8,7 @@ from deepsift.training.loop import Schedule
 
 _FINE_TUNING_RATE = 0.3
 _FEWEST = 8
+_PAIRS = 8
 
 
 def _amount(default: Any) -> Any:
@@ -20,6 +21,14 @@ class DetectorSchedules:
     learning: Schedule
     settling: Schedule | None  # for a network with batch normalisation
     ranking: Schedule | None
+    pairs: int = _PAIRS  # in a step
+
+
+@dataclass(frozen=True)
+class ReconstructionRecipe:
+    autoencoders: tuple[str, ...] = ()  # in turn; with none, nothing is reconstructed
+    sides: tuple[int, ...] = (192,)  # in pixels
+    count: int = _amount(600)
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,14 @@ class FaceRecipe:
     warm_up: Schedule = Schedule(2000, 1e-3, weight_decay=0)
     batch: int = 64  # crops or videos in one end-to-end step
     boosting: Schedule = Schedule(200, 1e-4)
+    reconstructions: ReconstructionRecipe = ReconstructionRecipe()
+
+
+@dataclass(frozen=True)
+class GeneratedRecipe:
+    reconstructions: ReconstructionRecipe = ReconstructionRecipe(("sd",))
+    depth: int = 12  # of DINOv2's twelve blocks
+    transformer: DetectorSchedules = DetectorSchedules(Schedule(1500, 7e-4), None, Schedule(500, 4e-4))
 
 
 @dataclass(frozen=True)
@@ -79,6 +96,8 @@ class Recipe:
     faces: FaceRecipe = FaceRecipe()
     speech: SpeechRecipe = SpeechRecipe()
     lips: LipRecipe = LipRecipe()
+    generated: GeneratedRecipe = GeneratedRecipe()
+    rank: int = 8  # of the updates to a transformer's matrices
     pretrained: bool = True  # start image encoders from their ImageNet weights
     held_out: int = _amount(150)  # of each label, where held-out fakes must be synthesised
 
@@ -87,8 +106,27 @@ class Recipe:
         return scaled
 
 
+_AUTOENCODERS = ("sd", "sdxl", "tiny_flux")
+
 PRESETS = {
     "starter": Recipe(),
+    "gpu": Recipe(
+        FaceRecipe(
+            frozen_stages=0,
+            encoder=DetectorSchedules(Schedule(2500, 1e-3), Schedule(300, 1e-4), Schedule(1200, 2e-4), 48),
+            track_pairs=800,
+            transformer=DetectorSchedules(Schedule(2500, 1e-3), None, Schedule(1200, 4e-4), 48),
+            reconstructions=ReconstructionRecipe(_AUTOENCODERS, (128, 160, 192, 192, 256, 256, 256, 320), 16_000),
+        ),
+        lips=LipRecipe(
+            frozen_stages=0, encoder=DetectorSchedules(Schedule(800, 4e-4), Schedule(400, 1.5e-4), None, 48)
+        ),
+        generated=GeneratedRecipe(
+            ReconstructionRecipe(_AUTOENCODERS, (224, 320, 320), 12_000),
+            transformer=DetectorSchedules(Schedule(2500, 1e-3), None, Schedule(1000, 4e-4), 64),
+        ),
+        rank=32,
+    ),
     "paper": Recipe(
         FaceRecipe(
             backbone="efficientnet_b5",

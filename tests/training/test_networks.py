@@ -17,17 +17,18 @@ from deepsift.serving.networks.speech.classifiers import SpectrogramCnn
 from deepsift.serving.networks.speech.texture import TextureCnn
 from deepsift.serving.runtime import open_session
 from deepsift.training import loop
-from deepsift.training.face.adaptation import low_rank_updates
-from deepsift.training.face.encoder import CropDetector, train_detector
+from deepsift.training.adaptation import low_rank_updates
+from deepsift.training.crops import CropDetector
+from deepsift.training.face.encoder import train_detector
 from deepsift.training.face.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
 from deepsift.training.face.faces import Face
-from deepsift.training.face.losses import anchored_ranking_loss
 from deepsift.training.face.pairs import Pair
 from deepsift.training.face.tracks import crops_of, train_scorer
 from deepsift.training.lip.look import train_sub_models
 from deepsift.training.lip.onsets import Onset, rank_visemes
 from deepsift.training.lip.timing import Aligned, fit_predictor, train_embedders
 from deepsift.training.loop import Schedule, fit, tensor
+from deepsift.training.losses import anchored_ranking_loss
 from deepsift.training.recipes import DetectorSchedules
 from deepsift.training.speech.texture import fit_texture
 from deepsift.training.speech.train import fit_cnn

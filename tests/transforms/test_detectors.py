@@ -1,4 +1,4 @@
-"""A detector that only this file knows reaches the record, the metrics and the report. The manual shows the same one."""
+"""A detector that only this file knows reaches the record, the metrics and the report."""
 
 import hashlib
 import inspect

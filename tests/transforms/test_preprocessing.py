@@ -96,7 +96,7 @@ def test_the_transformer_starts_as_dinov2():
     from transformers import AutoModel
 
     from deepsift.serving.networks.face.transformer import FaceTransformer
-    from deepsift.training.face.adaptation import load_dino
+    from deepsift.training.adaptation import load_dino
 
     crops, network = cv2.resize(media.portrait(), (224, 224))[None], FaceTransformer(224).eval()
     load_dino(network)

@@ -33,7 +33,9 @@ class FaceCorpus:
             len(track) * min(1.0, _MOST_WEIGHT_OF_A_GROUP / faces_in_group[group])
             for track, group in zip(tracks, groups, strict=True)
         ]
-        self._cumulative = np.cumsum(weights)
+        # A dataset is drawn by the root of its size, so that a large and uniform one does not drown the rest.
+        datasets = np.unique([example.dataset for example in examples], return_inverse=True)[1]
+        self._cumulative = np.cumsum(weights / np.sqrt(np.bincount(datasets, weights))[datasets])
         self._poses = np.array([_pose(track[0]) for track in tracks])
 
     def __len__(self) -> int:

@@ -27,13 +27,13 @@ def as_filmed(frames: Sequence[Face], rng: Random) -> list[Face]:
 def as_uploaded(frames: Sequence[Face], rng: Random) -> list[Face]:
     """Scaling, filtering and compression: what happens afterwards."""
     scale = min(1.0, np.interp(rng.random(), [0, 0.1, 0.5, 0.8, 1], [56, 90, 150, 224, 300]) / frames[0].pixels)
-    size = _even_size(frames[0].image, scale)
+    size = even_size(frames[0].image, scale)
     images = [cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA) for frame in frames]
     seed = rng.integers(2**32)
-    images = _compress([_filter(image, np.random.default_rng(seed)) for image in images], rng)
+    images = compress([filtered(image, np.random.default_rng(seed)) for image in images], rng)
     if rng.random() < 0.2:  # enlarged and uploaded again
-        size = _even_size(images[0], max(1.0, 200 / (scale * frames[0].pixels)))
-        images = _compress([cv2.resize(image, size, interpolation=cv2.INTER_CUBIC) for image in images], rng)
+        size = even_size(images[0], max(1.0, 200 / (scale * frames[0].pixels)))
+        images = compress([cv2.resize(image, size, interpolation=cv2.INTER_CUBIC) for image in images], rng)
     return _with_landmarks(images, frames)
 
 
@@ -43,7 +43,7 @@ def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
     The face then looks softer and more ghostly than its surroundings, just as a forged one does.
     """
     scale = min(1.0, np.exp(rng.uniform(np.log(56), np.log(200))) / frames[0].pixels)
-    size = _even_size(frames[0].image, scale)
+    size = even_size(frames[0].image, scale)
     shrinking = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR], p=[0.8, 0.2]))
     images = [cv2.resize(frame.image, size, interpolation=shrinking) for frame in frames]
     moves = _head_movement(frames[0].landmarks * scale, images[0].shape, rng)
@@ -53,15 +53,15 @@ def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
         ]
     quantiser, key_frame_gain = round(rng.uniform(25, 37)), rng.uniform(1.4, 3)
     options = {"qp": str(quantiser), "preset": "veryfast", "x264-params": f"ipratio={key_frame_gain}"} | _NO_DELAY
-    images = _through_codec(images, "libx264", options, [_displaced(images[0], moves * t) for t in (2, 1)])
+    images = through_codec(images, "libx264", options, [_displaced(images[0], moves * t) for t in (2, 1)])
     if rng.random() < 0.75:
-        size = _even_size(images[0], max(1.0, 165 / (scale * frames[0].pixels)))
+        size = even_size(images[0], max(1.0, 165 / (scale * frames[0].pixels)))
         enlarging = int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
-        images = _compress([cv2.resize(image, size, interpolation=enlarging) for image in images], rng)
+        images = compress([cv2.resize(image, size, interpolation=enlarging) for image in images], rng)
     return _with_landmarks(images, frames)
 
 
-def _even_size(image: Image, scale: float) -> tuple[int, ...]:
+def even_size(image: Image, scale: float) -> tuple[int, ...]:
     """A width and height that the video encoders accept."""
     return tuple(max(16, 2 * round(side * scale / 2)) for side in image.shape[1::-1])
 
@@ -104,7 +104,7 @@ def _light_and_lens(face: Face, rng: Random) -> Image:
     return image
 
 
-def _filter(image: Image, rng: Random) -> Image:
+def filtered(image: Image, rng: Random) -> Image:
     match rng.choice(["none", "blur", "sharpen", "denoise", "noise"], p=[0.6, 0.12, 0.12, 0.1, 0.06]):
         case "blur":
             return cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.2))
@@ -118,14 +118,14 @@ def _filter(image: Image, rng: Random) -> Image:
             return image
 
 
-def _compress(images: list[Image], rng: Random) -> list[Image]:
+def compress(images: list[Image], rng: Random) -> list[Image]:
     match rng.choice(["h264", "mpeg4", "jpeg", "none"], p=[0.7, 0.12, 0.1, 0.08]):
         case "h264":
             quantiser = str(round(rng.triangular(18, 27, 38)))
-            return _through_codec(images, "libx264", {"qp": quantiser, "preset": "veryfast"} | _NO_DELAY)
+            return through_codec(images, "libx264", {"qp": quantiser, "preset": "veryfast"} | _NO_DELAY)
         case "mpeg4":
             quantiser = str(rng.integers(2, 8))
-            return _through_codec(images, "mpeg4", {"qmin": quantiser, "qmax": quantiser})
+            return through_codec(images, "mpeg4", {"qmin": quantiser, "qmax": quantiser})
         case "jpeg":
             quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(40, 95))]
             return [
@@ -135,7 +135,7 @@ def _compress(images: list[Image], rng: Random) -> list[Image]:
             return images
 
 
-def _through_codec(
+def through_codec(
     images: list[Image], codec: str, options: dict[str, str], earlier: Sequence[Image] = ()
 ) -> list[Image]:
     """`earlier` frames go first, or else a displaced one, since nearly all frames of real video are predicted."""

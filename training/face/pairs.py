@@ -1,21 +1,24 @@
 """Training examples: a genuine track beside a forged one that went through the same handling."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from deepsift.training.face.corpus import FaceCorpus
+from deepsift.training.face.decoded import decoded_forgery
 from deepsift.training.face.degrade import as_filmed, as_streamed, as_uploaded
 from deepsift.training.face.faces import Face
 from deepsift.training.face.forgeries import Forger, pick
 from deepsift.training.labels import Example
 from deepsift.training.loop import Random
+from deepsift.training.reconstruction import Reconstruction
 from deepsift.transforms.arrays import Array
 
 _LEAST_VISIBLE_CHANGE = 2.5  # grey levels under the mask; below it the label would be noise
 _LABELLED_SHARE = 0.7
+_DECODED_SHARE = 0.5
 _POOR_VIDEO_SHARE = 0.4
 
 
@@ -24,6 +27,7 @@ class Pair:
     genuine: list[Face]
     forged: list[Face]
     mask: Array | None  # over the first forged frame; unknown for a labelled fake
+    is_decoded: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class PairMaker:
     forger: Forger
     kinds: Mapping[str, float]
     streamed_share: float = 0.0
+    reconstructions: Sequence[Reconstruction[Array]] = ()
 
     @property
     def examples(self) -> list[Example]:
@@ -42,10 +47,12 @@ class PairMaker:
         return replace(self, streamed_share=_POOR_VIDEO_SHARE)
 
     def make(self, length: int, rng: Random) -> Pair:
+        if self.reconstructions and rng.random() < _DECODED_SHARE:
+            return self._decoded(length, rng)
         index = self.genuine.draw_index(rng)
-        genuine = as_filmed(_frames(self.genuine, index, length, rng), rng)
+        genuine = as_filmed(_frames(self.genuine.tracks[index], length, rng), rng)
         if len(self.labelled_fakes) and rng.random() < _LABELLED_SHARE:
-            fake = _frames(self.labelled_fakes, self.labelled_fakes.draw_index(rng), length, rng)
+            fake = _frames(self.labelled_fakes.tracks[self.labelled_fakes.draw_index(rng)], length, rng)
             return self.uploaded_alike(genuine, as_filmed(fake, rng), None, rng)
         forged, mask = self.forge(genuine, [self.genuine.donor_for(index, rng)] * length, rng)
         return self.uploaded_alike(genuine, forged, mask, rng)
@@ -73,10 +80,17 @@ class PairMaker:
         genuine, forged = upload(genuine), upload(forged)
         return Pair(genuine, forged, None if mask is None else cv2.resize(mask, forged[0].image.shape[1::-1]))
 
+    def _decoded(self, length: int, rng: Random) -> Pair:
+        *faces, mask = decoded_forgery(self.reconstructions[int(rng.integers(len(self.reconstructions)))], rng)
+        alike = [np.random.default_rng(seed) for seed in [rng.integers(2**32)] * 2]
+        genuine, forged = (
+            as_filmed(_frames([face], length, same), same) for face, same in zip(faces, alike, strict=True)
+        )
+        return replace(self.uploaded_alike(genuine, forged, mask, rng), is_decoded=True)
 
-def _frames(corpus: FaceCorpus, index: int, length: int, rng: Random) -> list[Face]:
+
+def _frames(track: list[Face], length: int, rng: Random) -> list[Face]:
     """A stretch of a video's track, or a still that moves as if filmed by hand."""
-    track = corpus.tracks[index]
     start = rng.integers(max(1, len(track) - length + 1))
     first = track[start]
     return [first, *(_moved(track[(start + step) % len(track)], first, rng) for step in range(1, length))]

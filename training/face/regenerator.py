@@ -48,8 +48,8 @@ class Regenerator(nn.Module):
 
     def redraw(self, face: Face, rng: Random, *, new_mouth: bool) -> Image:
         """The picture with its face's square redrawn; with `new_mouth`, without sight of the mouth."""
-        with torch.no_grad(), fast_precision():
-            drawn = self(tensor([_hints(face, rng, new_mouth)]))[0].clamp(0, 255).byte().cpu().numpy()
+        with torch.no_grad():
+            drawn = self(torch.from_numpy(_hints(face, rng, new_mouth))[None])[0].clamp(0, 255).byte().numpy()
         return cv2.warpAffine(
             drawn,
             face_square(face.landmarks).to_crop(_PIXELS),
@@ -72,7 +72,8 @@ def train_regenerator(faces: Sequence[Face], schedule: Schedule, seed: int, chec
         return weighted.mean()
 
     torch.manual_seed(seed)
-    return fit(Regenerator().to(memory_format=torch.channels_last), loss, schedule, seed, checkpoint)
+    # It is used by the processes that make examples, which have no CUDA.
+    return fit(Regenerator().to(memory_format=torch.channels_last), loss, schedule, seed, checkpoint).cpu()
 
 
 def _hints(face: Face, rng: Random, hide_mouth: bool) -> Array:

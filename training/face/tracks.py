@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from tqdm import trange
+from tqdm import tqdm
 
 from deepsift.serving.networks.face.tracks import TrackScorer
 from deepsift.serving.networks.images import ImageEncoder
-from deepsift.training.face.losses import anchored_ranking_loss
 from deepsift.training.face.pairs import Pair, PairMaker
-from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
+from deepsift.training.loop import Random, Schedule, fast_precision, fit, made_ahead, spare_cores, tensor
+from deepsift.training.losses import anchored_ranking_loss
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
 
@@ -34,14 +34,19 @@ def encode_crops(encoder: ImageEncoder, crops: Array) -> Array:
 
 def track_features(encoder: ImageEncoder, pairs: PairMaker, count: int, rng: Random) -> Array:
     """Pairs × (genuine, forged) × crops × features."""
-    features = []
-    for _ in trange(count, desc="face tracks", mininterval=2):
+
+    def tracks(seed: int) -> Array:
+        rng = np.random.default_rng(seed)
         crops = crops_of(pairs.make(TRACK_CROPS, rng))
         # Crops that show nothing, as after a false detection, are what the weighting learns to ignore.
         for index in np.flatnonzero(rng.random(TRACK_CROPS) < _SPOILT_SHARE):
             crops[:, index] = np.roll(crops[0, index], rng.integers(70, 150, 2), axis=(0, 1))[::-1]
-        features.append(encode_crops(encoder, np.concatenate(crops)).reshape(2, TRACK_CROPS, -1))
-    return np.array(features)
+        return np.concatenate(crops)
+
+    made = tqdm(
+        made_ahead(tracks, rng.integers(2**32, size=count).tolist(), spare_cores()), "face tracks", count, mininterval=2
+    )
+    return np.array([encode_crops(encoder, crops).reshape(2, TRACK_CROPS, -1) for crops in made])
 
 
 def train_scorer(scorer: TrackScorer, features: Array, schedule: Schedule, seed: int, checkpoint: Path) -> TrackScorer:
@@ -56,7 +61,7 @@ def train_scorer(scorer: TrackScorer, features: Array, schedule: Schedule, seed:
             + 1
         )
         labels = tensor(np.arange(_TRACKS_PER_STEP) % 2.0)
-        weighted, recurrent = model(functional.dropout(tensor(tracks[:, walk]), 0.2))
+        weighted, recurrent, *_ = model(functional.dropout(tensor(tracks[:, walk]), 0.2))
         return anchored_ranking_loss(weighted[:, 0], labels) + anchored_ranking_loss(recurrent[:, 0], labels)
 
     return fit(scorer, loss, schedule, seed, checkpoint)

@@ -1,6 +1,8 @@
 """The face branch, from labelled files to exported networks."""
 
+import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +16,10 @@ from deepsift.serving.networks.catalogue import to_main_network, to_network, to_
 from deepsift.serving.networks.face.tracks import BoostedTrackScorer, TrackScorer
 from deepsift.serving.networks.face.transformer import FaceTransformer
 from deepsift.serving.networks.images import BoostedEncoder, ImageEncoder
-from deepsift.training.face.adaptation import load_dino, low_rank_updates
+from deepsift.training.crops import CropDetector, train_transformer
 from deepsift.training.face.corpus import FaceCorpus, load_faces
-from deepsift.training.face.encoder import CropDetector, train_detector
+from deepsift.training.face.decoded import framed_face
+from deepsift.training.face.encoder import train_detector
 from deepsift.training.face.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
 from deepsift.training.face.forgeries import FACE_KINDS, Forger
 from deepsift.training.face.pairs import PairMaker
@@ -24,6 +27,7 @@ from deepsift.training.face.regenerator import train_regenerator
 from deepsift.training.face.tracks import TRACK_CROPS, crops_of, track_features, train_scorer
 from deepsift.training.labels import Example, LabelsError
 from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
+from deepsift.training.reconstruction import reconstructions
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
 from deepsift.transforms.arrays import Array
@@ -33,6 +37,7 @@ from deepsift.transforms.results.record import Signal
 from deepsift.transforms.verdicts.policy import Cue
 
 _CUES = {"face_manipulated": Cue({"face_transformer": 0.6, "face_weighting": 0.3, "face_gru": 0.1})}
+_DECODED_CUES = {"face_generated": Cue({"face_transformer_decoded": 0.6, "face_weighting_decoded": 0.4})}
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
 
@@ -48,6 +53,7 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     else:
         encoder = ImageEncoder(**encoder_arguments, pretrained=plan.recipe.pretrained)
         scorer_arguments = {"features": encoder.width, "hidden": recipe.gru_hidden, "reduced": recipe.gru_reduced}
+        scorer_arguments |= {"decoded": True} if pairs.reconstructions and not recipe.end_to_end else {}
         scorer = TrackScorer(**scorer_arguments)
     prepare_for_tuning(encoder.backbone, recipe.frozen_stages)
     if recipe.end_to_end:
@@ -59,14 +65,14 @@ def train(plan: TrainingPlan) -> TrainedDetector:
         _train_in_stages(plan, pairs, encoder, scorer)
     crops = torch.zeros(1, FACE_PIXELS, FACE_PIXELS, 3, dtype=torch.uint8)
     features = encoder.cpu().eval()(crops).detach().expand(1, TRACK_CROPS, -1)
+    outputs = ["weighted", "recurrent", *["decoded"] * ("decoded" in scorer_arguments)]
     weights = {
         "face_encoder": to_weights(encoder, encoder_arguments, {"crops": crops}, ["features"]),
-        "face_track": to_weights(
-            scorer, scorer_arguments, {"features": features}, ["weighted", "recurrent"], {"features": [1]}
-        ),
+        "face_track": to_weights(scorer, scorer_arguments, {"features": features}, outputs, {"features": [1]}),
         "face_transformer": _train_transformer(plan, pairs),
     }
-    return TrainedDetector(weights, _CUES, _held_out(plan, pairs.forger))
+    cues = _CUES | (_DECODED_CUES if pairs.reconstructions else {})
+    return TrainedDetector(weights, cues, _held_out(plan, pairs.forger), image_cues=cues)
 
 
 def pair_maker(
@@ -83,7 +89,11 @@ def pair_maker(
         schedule = plan.recipe.faces.regenerator
         checkpoint = plan.workspace.path("regenerator", plan.inputs(genuine.examples), schedule)
         forger = Forger(train_regenerator([track[0] for track in genuine.tracks], schedule, plan.seed, checkpoint))
-    return PairMaker(genuine, fakes, forger, kinds)
+    draw = functools.partial(framed_face, genuine)
+    decoded = reconstructions(
+        plan, "decoded_faces", plan.inputs(genuine.examples), plan.recipe.faces.reconstructions, draw
+    )
+    return PairMaker(genuine, fakes, forger, kinds, reconstructions=decoded)
 
 
 def _corpora(plan: TrainingPlan, examples: Sequence[Example], branch: str) -> tuple[FaceCorpus, FaceCorpus]:
@@ -96,19 +106,22 @@ def _corpora(plan: TrainingPlan, examples: Sequence[Example], branch: str) -> tu
 def _train_transformer(plan: TrainingPlan, pairs: PairMaker) -> Weights:
     recipe, base = plan.recipe.faces, plan.base_weights("face_transformer")
     torch.manual_seed(plan.seed)
-    network: FaceTransformer = to_network(base) if base else FaceTransformer(recipe.transformer_pixels)
-    detector = CropDetector(network)
-    if base:
-        detector.verdict[1].load_state_dict(network.logit.state_dict())
-    elif plan.recipe.pretrained:
-        load_dino(network)
-    inputs = [plan.inputs(pairs.examples, "face_transformer"), network.input_pixels, recipe.transformer]
+    arguments = {"input_pixels": recipe.transformer_pixels, "families": 2 if pairs.reconstructions else 1}
+    network, arguments = (
+        (to_network(base), base.network["arguments"]) if base else (FaceTransformer(**arguments), arguments)
+    )
+    inputs = [plan.inputs(pairs.examples, "face_transformer"), arguments, recipe.transformer, recipe.reconstructions]
     checkpoint = plan.workspace.path("face_transformer", inputs)
-    with low_rank_updates(network.backbone):
-        train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.transformer, plan.seed, checkpoint)
-    network.logit.load_state_dict(detector.verdict[1].state_dict())
+    train_transformer(
+        network,
+        lambda detector: train_detector(
+            detector, pairs, face_square, FACE_PIXELS, recipe.transformer, plan.seed, checkpoint
+        ),
+        plan.recipe.rank,
+        from_dino=plan.recipe.pretrained and not base,
+    )
     crops = torch.zeros(1, FACE_PIXELS, FACE_PIXELS, 3, dtype=torch.uint8)
-    return to_weights(network, {"input_pixels": network.input_pixels}, {"crops": crops}, ["logit"])
+    return to_weights(network, arguments, {"crops": crops}, ["logit"])
 
 
 def _train_in_stages(plan: TrainingPlan, pairs: PairMaker, encoder: ImageEncoder, scorer: TrackScorer) -> None:
@@ -119,20 +132,25 @@ def _train_in_stages(plan: TrainingPlan, pairs: PairMaker, encoder: ImageEncoder
         recipe.backbone,
         recipe.input_pixels,
         recipe.encoder,
+        recipe.reconstructions,
     ]
     torch.manual_seed(plan.seed)
-    detector = CropDetector(encoder)
-    if plan.base_weights("face_track"):
-        detector.verdict[1].load_state_dict(scorer.logit.state_dict())
+    heads = [head for head in (scorer.logit, scorer.decoded) if head]
+    detector = CropDetector(encoder, len(heads))
+    detector.verdict[1].load_state_dict(
+        {name: torch.cat([getattr(head, name) for head in heads]) for name in ("weight", "bias")}
+    )
     checkpoint = workspace.path("face_encoder", inputs)
     train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.encoder, plan.seed, checkpoint)
     inputs.append(recipe.track_pairs)
-    scorer.logit.load_state_dict(detector.verdict[1].state_dict())
-    scorer.logit.requires_grad_(False)  # it has seen far more faces than the tracks hold
+    for family, head in enumerate(heads):
+        head.load_state_dict({name: values[[family]] for name, values in detector.verdict[1].state_dict().items()})
+        head.requires_grad_(False)  # it has seen far more faces than the tracks hold
+    blended = replace(pairs.with_poor_video(), reconstructions=())
     features = workspace.remember(
         "track_features",
         inputs,
-        lambda: track_features(encoder, pairs.with_poor_video(), recipe.track_pairs, plan.rng("tracks")),
+        lambda: track_features(encoder, blended, recipe.track_pairs, plan.rng("tracks")),
     )
     train_scorer(scorer, features, recipe.scorer, plan.seed, workspace.path("face_scorer", inputs, recipe))
 

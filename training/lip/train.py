@@ -12,7 +12,8 @@ from deepsift.serving.networks.catalogue import to_main_network, to_network, to_
 from deepsift.serving.networks.images import ImageEncoder
 from deepsift.serving.networks.lip.affect import Embedder
 from deepsift.serving.networks.lip.mouth import PhonemeSubModels
-from deepsift.training.face.encoder import CropDetector, train_detector
+from deepsift.training.crops import CropDetector
+from deepsift.training.face.encoder import train_detector
 from deepsift.training.face.forgeries import MOUTH_KINDS
 from deepsift.training.face.pairs import PairMaker
 from deepsift.training.face.train import pair_maker

@@ -87,7 +87,7 @@ def grad_cam(encoder: Any, head: Callable[[Any], Any], crop: Image) -> Array:
     feature_map = encoder.feature_map(torch.tensor(crop[None])).detach().requires_grad_()
     (gradient,) = torch.autograd.grad(head(feature_map.mean(dim=(2, 3))).mean(), feature_map)
     logits = (gradient.sum(dim=(2, 3), keepdim=True) * feature_map).sum(dim=1)[0].detach().numpy()
-    return cv2.resize(logits, crop.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    return np.asarray(cv2.resize(logits, crop.shape[1::-1], interpolation=cv2.INTER_CUBIC))
 
 
 def _overlay(crop: Image, logits: Array) -> Image:

@@ -12,11 +12,15 @@ def weighted_logit(logits: Tensor, weights: Tensor) -> Tensor:
 
 
 class TrackScorer(nn.Module):
-    """Batch × crops × features to two logits for each track: the weighted one and the GRU's."""
+    """Batch × crops × features to two logits for each track: the weighted one and the GRU's.
 
-    def __init__(self, features: int, hidden: int, reduced: int | None = None) -> None:
+    With `decoded`, a third is the weighted logit for faces from a latent decoder.
+    """
+
+    def __init__(self, features: int, hidden: int, reduced: int | None = None, *, decoded: bool = False) -> None:
         super().__init__()
         self.logit = nn.Linear(features, 1)
+        self.decoded = nn.Linear(features, 1) if decoded else None
         self.weight = nn.Linear(features, 1)
         nn.init.zeros_(self.weight.weight)
         nn.init.ones_(self.weight.bias)  # start from the plain mean, where the ReLU passes gradients
@@ -25,9 +29,10 @@ class TrackScorer(nn.Module):
         self.onwards = nn.GRU(2 * hidden, hidden, batch_first=True)
         self.verdict = nn.Linear(hidden, 1)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, features: Tensor) -> tuple[Tensor, ...]:
         logits, weights, recurrent = self.parts(features)
-        return weighted_logit(logits, weights), recurrent
+        decoded = [weighted_logit(self.decoded(features), weights)] if self.decoded else []
+        return weighted_logit(logits, weights), recurrent, *decoded
 
     def parts(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each crop's logit and weight, and the GRU's logit."""

@@ -8,7 +8,10 @@ from deepsift.transforms.results.record import Signal
 from deepsift.transforms.signals import signals_from
 
 SPAN_CROPS = 12
+# A bundle that was trained without reconstructions gives no `_decoded` signal.
+TRANSFORMER_SIGNALS = ("face_transformer", "face_transformer_decoded")
 
+_TRACK_SIGNALS = {"weighted": "face_weighting", "recurrent": "face_gru", "decoded": "face_weighting_decoded"}
 _BATCH = 4
 _TRANSFORMER_CROPS = 2  # each costs five times as much as in the encoder
 
@@ -18,8 +21,8 @@ def score_crops(crops: Array, models: Backend) -> list[Signal]:
     features = np.concatenate([models.run("face_encoder", crops=batch)["features"] for batch in batches])
     logits = models.run("face_track", features=features[None])
     few = [part[len(part) // 2] for part in np.array_split(crops, min(_TRANSFORMER_CROPS, len(crops)))]
+    families = models.run("face_transformer", crops=np.stack(few))["logit"].mean(axis=0).tolist()
     return signals_from(
-        face_weighting=logits["weighted"].item(),
-        face_gru=logits["recurrent"].item(),
-        face_transformer=models.run("face_transformer", crops=np.stack(few))["logit"].mean().item(),
+        **{_TRACK_SIGNALS[output]: logit.item() for output, logit in logits.items()},
+        **dict(zip(TRANSFORMER_SIGNALS, families, strict=False)),
     )

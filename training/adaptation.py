@@ -9,10 +9,9 @@ from safetensors.torch import load_file
 from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 
-from deepsift.serving.networks.face.transformer import FaceTransformer
+from deepsift.serving.networks.transformer import CropTransformer
 from deepsift.serving.pretrained import DINO_SMALL, download
 
-_RANK = 8
 _TIMM_NAMES = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
@@ -25,7 +24,7 @@ _TIMM_NAMES = {
 }
 
 
-def load_dino(network: FaceTransformer) -> None:
+def load_dino(network: CropTransformer) -> None:
     published, state = load_file(download(DINO_SMALL)), {}
     for name, value in published.items():
         if ".query." in name:
@@ -38,11 +37,11 @@ def load_dino(network: FaceTransformer) -> None:
 
 
 class _Updated(nn.Module):
-    def __init__(self, frozen: nn.Linear) -> None:
+    def __init__(self, frozen: nn.Linear, rank: int) -> None:
         super().__init__()
         self.frozen = frozen
-        self.down = nn.Linear(frozen.in_features, _RANK, bias=False)
-        self.up = nn.Linear(_RANK, frozen.out_features, bias=False)
+        self.down = nn.Linear(frozen.in_features, rank, bias=False)
+        self.up = nn.Linear(rank, frozen.out_features, bias=False)
         nn.init.zeros_(self.up.weight)
 
     def forward(self, states: Tensor) -> Tensor:
@@ -55,14 +54,14 @@ class _Updated(nn.Module):
 
 
 @contextlib.contextmanager
-def low_rank_updates(backbone: nn.Module) -> Iterator[None]:
+def low_rank_updates(backbone: nn.Module, rank: int = 8) -> Iterator[None]:
     """Inside, only the norms and a low-rank addition to each matrix learn. On leaving, these are merged.
 
     So few parameters keep most of what pretraining taught, which is what carries over to unseen forgeries.
     """
     for layer in backbone.modules():
         layer.requires_grad_(isinstance(layer, nn.LayerNorm))
-    updated = {name: _Updated(layer) for name, layer in backbone.named_modules() if isinstance(layer, nn.Linear)}
+    updated = {name: _Updated(layer, rank) for name, layer in backbone.named_modules() if isinstance(layer, nn.Linear)}
     for name, layer in updated.items():
         backbone.set_submodule(name, layer)
     yield

@@ -1,0 +1,86 @@
+"""The generated branch, from labelled files to an exported network."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from deepsift.serving.backend import Backend
+from deepsift.serving.networks.catalogue import to_network, to_weights
+from deepsift.serving.networks.generated.transformer import PatchTransformer
+from deepsift.training.crops import train_on_pairs, train_transformer
+from deepsift.training.generated.pairs import PatchPairs
+from deepsift.training.generated.pictures import PictureCorpus, as_made
+from deepsift.training.labels import Example, LabelsError
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
+from deepsift.training.recipes import ReconstructionRecipe
+from deepsift.training.reconstruction import reconstructions
+from deepsift.transforms.arrays import Image
+from deepsift.transforms.detectors.generated.patches import PATCH_PIXELS, patch_logits, patches_of
+from deepsift.transforms.results.record import Signal
+from deepsift.transforms.signals import signals_from
+from deepsift.transforms.verdicts.policy import Cue
+
+_TEXTURE = {"generated_texture": Cue({"generated_texture": 1.0})}
+_CUES = _TEXTURE | {"decoder_lattice": Cue({"generated_lattice_16": 0.7, "generated_lattice_8": 0.3})}
+# Some JPEG encoders round with a bias, which repeats every 8 pixels too.
+_IMAGE_CUES = _TEXTURE | {"decoder_lattice": Cue({"generated_lattice_16": 1.0})}
+_MODEL = "generated_transformer"
+_HELD_OUT_PATCHES = 4
+
+
+def train(plan: TrainingPlan) -> TrainedDetector:
+    recipe, base = plan.recipe.generated, plan.base_weights(_MODEL)
+    pairs = _pairs(plan, plan.learn_from, recipe.reconstructions)
+    if pairs is None:
+        raise LabelsError("the generated branch needs real pictures or videos, in more groups than are listed")
+    torch.manual_seed(plan.seed)
+    arguments = base.network["arguments"] if base else {"input_pixels": PATCH_PIXELS, "depth": recipe.depth}
+    network = to_network(base) if base else PatchTransformer(**arguments)
+    checkpoint = plan.workspace.path(_MODEL, plan.inputs(plan.learn_from, _MODEL), recipe)
+    train_transformer(
+        network,
+        lambda detector: train_on_pairs(detector, pairs.draw, pairs.draw, recipe.transformer, plan.seed, checkpoint),
+        plan.recipe.rank,
+        from_dino=plan.recipe.pretrained and not base,
+    )
+    crops = torch.zeros(1, PATCH_PIXELS, PATCH_PIXELS, 3, dtype=torch.uint8)
+    weights = {_MODEL: to_weights(network, arguments, {"crops": crops}, ["logit"])}
+    return TrainedDetector(weights, _CUES, _held_out(plan), settings={"generated": {}}, image_cues=_IMAGE_CUES)
+
+
+def _corpora(plan: TrainingPlan, examples: Sequence[Example]) -> tuple[PictureCorpus, PictureCorpus]:
+    """A forged face or voice does not make a picture generated, so only fakes that say so count."""
+    genuine = [example for example in examples if not example.is_fake]
+    fakes = [example for example in examples if example.is_fake_in("generated") and "generated" in example.method]
+    return PictureCorpus(genuine, plan.workspace), PictureCorpus(fakes, plan.workspace)
+
+
+def _pairs(plan: TrainingPlan, examples: Sequence[Example], recipe: ReconstructionRecipe) -> PatchPairs | None:
+    genuine, fakes = _corpora(plan, examples)
+    if not len(genuine):
+        return None
+    inputs = plan.inputs(genuine.examples)
+    made = reconstructions(
+        plan, "decoded_tiles", inputs, recipe, lambda side, rng: (as_made(genuine.tile(side, rng), rng), None)
+    )
+    return PatchPairs(made, genuine, fakes)
+
+
+def _held_out(plan: TrainingPlan) -> list[HeldOutExample]:
+    """The held-out pictures as they are, one of each file."""
+    examples = {
+        example.path: _held_out_example(example, picture)
+        for corpus in _corpora(plan, plan.held_out)
+        for example, picture in zip(corpus.examples, corpus.pictures, strict=True)
+    }
+    return list(examples.values())
+
+
+def _held_out_example(example: Example, picture: Image) -> HeldOutExample:
+    def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
+        patches = patches_of(picture, _HELD_OUT_PATCHES)
+        return signals_from(generated_texture=float(np.mean(patch_logits(patches, models)))) if patches else []
+
+    return HeldOutExample(example.is_fake, example.group, signals)

@@ -1,0 +1,1 @@
+"""Pictures that a generator made as a whole."""
