@@ -14,6 +14,7 @@ from deepsift.pipelines.exits import cause_of
 from deepsift.pipelines.job import Job
 from deepsift.pipelines.private_names import local_pipeline
 from deepsift.serving.errors import ModelError, ModelUnavailableError
+from deepsift.transforms.detectors.interface import detector_named
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.scanner import shared_scanner
 from deepsift.transforms.sources.upload import Upload
@@ -37,8 +38,9 @@ class SinglePipeline:
         scanned.deferred | "Deferred" >> beam.Map(_report)
         self._graph = pipeline.to_runner_api(default_environment=EmbeddedPythonEnvironment.default())
         self._options = pipeline.options
-        with contextlib.suppress(Exception):  # a fault that lasts is met again by the first upload
-            shared_scanner(job.settings, job.work.model_version).warm_up()
+        if any(detector_named(name).overrides("on_speech", "on_frame") for name in job.work.detectors):
+            with contextlib.suppress(Exception):  # a fault that lasts is met again by the first upload
+                shared_scanner(job.settings, job.work.model_version).warm_up()
 
     def scan(self, upload: Upload) -> Outcome:
         """A record is stored by the time that it is returned. Only a fault that would strike every upload is raised."""
