@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import av
 import filetype
@@ -64,7 +64,7 @@ def stream_descriptions(container: InputContainer) -> dict[int, str]:
     level = av.logging.get_level()
     av.logging.set_level(av.logging.INFO)
     try:
-        dump = container.dumps_format()
+        dump = cast(Any, container).dumps_format()
     finally:
         av.logging.set_level(level)
     _, *pieces = re.split(r"^  Stream #0:(\d{1,9})", dump, flags=re.MULTILINE)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import pi_heif
-from PIL import AvifImagePlugin, ImageFile, PngImagePlugin
+from PIL import AvifImagePlugin, ImageFile, PngImagePlugin, UnidentifiedImageError
 from PIL import Image as Pillow
 
 from deepsift.transforms.arrays import Image
@@ -164,7 +164,7 @@ def _blaming_upload(kind: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except Pillow.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UploadError(ErrorCode.DAMAGED, f"begins like a {kind} picture but cannot be opened") from None
     except Exception as error:
         code = ErrorCode.TRUNCATED if "truncated" in str(error).lower() else ErrorCode.DAMAGED

@@ -73,7 +73,7 @@ def _next_file(file: BinaryIO, start: int, end: int, signature: bytes = _ANY_FIL
 
 
 def _iso(file: BinaryIO, start: int, end: int) -> Part:
-    seen = set()
+    seen: set[bytes] = set()
     for kind, position, _ in boxes(file, start, end):
         if kind == b"ftyp" and {b"moov", b"mdat"} <= seen:
             return Part(start, position)

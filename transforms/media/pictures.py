@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.media.orientation import Orientation
@@ -69,7 +69,9 @@ def _converted(frame: av.VideoFrame, size: Size, interpolation: Interpolation) -
     reformat = functools.partial(_reformatter(size).reformat, frame, *size, interpolation=interpolation, threads=1)
     is_hdr = frame.color_trc in _HDR
     if frame.colorspace in _YCGCO and not frame.format.is_rgb:
-        planes = reformat("yuv444p16le", src_colorspace="ITU601", dst_colorspace="ITU601").to_ndarray()
+        planes = reformat(
+            "yuv444p16le", src_colorspace=Colorspace.ITU601, dst_colorspace=Colorspace.ITU601
+        ).to_ndarray()
         return _from_ycgco(planes, frame.color_range == ColorRange.JPEG, np.uint16 if is_hdr else np.uint8)
     if frame.colorspace not in _MATRICES_OF_SWSCALE:
         frame.colorspace = _BT2020 if frame.colorspace in _NEAR_BT2020 or frame.color_primaries == _BT2020 else _BT709
