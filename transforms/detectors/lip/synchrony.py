@@ -25,7 +25,7 @@ _FITS_FROM, _EVEN_CORRELATION, _LOGITS_PER_CORRELATION = 0.26, 0.33, 10
 class Match(NamedTuple):
     correlation: float
     offset_seconds: float  # how much later than the sound the picture is
-    steps: int
+    steps: int = _MIN_STEPS  # of speech with the mouth in view
 
     @property
     def fits(self) -> bool:
