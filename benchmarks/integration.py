@@ -19,12 +19,11 @@ if __name__ == "__main__":
             rows.writelines(f"{file},{file.stem}\n" for folder in uploads.iterdir() for file in folder.iterdir())
         for command in (
             ["scan", f"@{table}", "--output", results, "--dry-run"],
-            ["scan", f"@{table}", "--output", results, "--workers", 1],
-            ["query", results, "daily_flag_rate"],
             ["query", results, "branch_drift"],
-            ["forget", results, "--uri", uploads / "0/0.mp4"],
+            ["query", results, "SELECT * FROM uploads ORDER BY score DESC LIMIT 2"],
+            ["forget", results, "--uri", uploads / "0/0.mp4", "--attribute", "user=7"],
             ["forget", results, "--older-than", 1e-6],
         ):
             cost = measure(*command)
             shown = " ".join(map(str, command)).replace(f"{scratch}/", "")
-            print(f"{shown}: {cost.seconds:.0f} s, peak {cost.peak_megabytes:.0f} MB", flush=True)
+            print(f"{shown}: {cost.cpu_seconds:.0f} s of processor time, peak {cost.peak_megabytes:.0f} MB", flush=True)

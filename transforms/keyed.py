@@ -1,7 +1,7 @@
 """Uploads and records that carry the keys which a caller of `ScoreUploads` gave them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -31,12 +31,21 @@ def upload_of(element: Any) -> Upload:
     return element if isinstance(element, Upload) else Upload.at(os.fspath(element))
 
 
-def merged(first: Upload, second: Upload) -> Upload:
-    """One upload that two inputs name, with the attributes and keys of both."""
+def without_copies(uploads: Iterable[Upload]) -> list[Upload]:
+    """Each upload once, with the attributes and keys of every input that names it."""
+    by_key: dict[str, Upload] = {}
+    for upload in uploads:
+        key = upload.key
+        by_key[key] = _merged(by_key[key], upload) if key in by_key else upload
+    return list(by_key.values())
+
+
+def _merged(first: Upload, second: Upload) -> Upload:
     upload = first.with_attributes(second.attributes)
     if not isinstance(first, KeyedUpload) and not isinstance(second, KeyedUpload):
         return upload
-    return KeyedUpload(**vars(upload) | {"keys": (*_keys(first), *_keys(second))})
+    values = {column.name: getattr(upload, column.name) for column in fields(Upload)}
+    return KeyedUpload(**values, keys=(*_keys(first), *_keys(second)))
 
 
 def with_keys_of(upload: Upload, record: Record) -> Record:
@@ -46,7 +55,7 @@ def with_keys_of(upload: Upload, record: Record) -> Record:
 def elements_of(record: Record) -> Iterator[Record | tuple[Any, Record]]:
     """As they came in: a pair for each key, and the bare record once."""
     bare = Record(**{column.name: getattr(record, column.name) for column in fields(Record)})
-    yield from ((*key, bare) for key in _keys(record) if key)
+    yield from ((key[0], bare) for key in _keys(record) if key)
     yield from [bare] * (not all(_keys(record)))
 
 

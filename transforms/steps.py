@@ -1,6 +1,5 @@
 """The Beam steps that batch and streaming jobs share."""
 
-import functools
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -70,7 +69,7 @@ class Distribute(beam.PTransform):
             uploads
             | "Key" >> beam.Map(lambda upload: (upload.key, upload)).with_output_types(tuple[str, Upload])
             | "Shuffle" >> beam.GroupByKey()
-            | "TakeOne" >> beam.MapTuple(lambda _, copies: functools.reduce(keyed.merged, copies))
+            | "TakeOne" >> beam.FlatMapTuple(lambda _, copies: keyed.without_copies(copies))
         )
 
 

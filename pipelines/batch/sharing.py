@@ -11,6 +11,7 @@ from typing import Any
 
 import apache_beam as beam
 
+from deepsift.transforms.keyed import without_copies
 from deepsift.transforms.sources.upload import Upload
 
 _CURSOR_BYTES = 8  # the file begins with the position of the next upload
@@ -38,7 +39,7 @@ class ShareUploads(beam.PTransform):
 
 def offer(uploads: Iterable[Upload], path: str) -> int:
     """Write each upload once, and say how many there are. The largest go first, so that none is left for last."""
-    distinct = {upload.key: upload for upload in uploads}.values()
+    distinct = without_copies(uploads)
     with open(path, "wb") as file:
         file.write(_CURSOR_BYTES.to_bytes(_CURSOR_BYTES))
         for upload in sorted(distinct, key=lambda upload: -(upload.size_bytes or 0)):

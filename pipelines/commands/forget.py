@@ -23,8 +23,8 @@ def forget(arguments: argparse.Namespace) -> int:
     entries = [] if os.path.isfile(output) else storage.list_names(output)
     if not any(is_our_output(output, entry) for entry in entries):
         raise UsageError(f"{arguments.results} holds no results")
-    age = arguments.older_than and timedelta(days=min(arguments.older_than, _OLDEST_DAYS))
-    removed = erasure.forget(output, uris, attributes, age and datetime.now(UTC) - age)
+    before = datetime.now(UTC) - timedelta(min(arguments.older_than, _OLDEST_DAYS)) if arguments.older_than else None
+    removed = erasure.forget(output, uris, attributes, before)
     things = [counted(number, kind) for kind, number in sorted(removed.items(), key=lambda item: item[0] != "row")]
     print(f"Removed {', '.join(things)}." if things else "Nothing matched, so nothing was removed.")
     for page in (entry for entry in entries if entry.endswith(".html")):

@@ -2,6 +2,7 @@
 
 import shlex
 from datetime import datetime
+from typing import Any
 
 import pyarrow.compute as pc
 
@@ -15,7 +16,8 @@ _MOST_FLAGGED, _MOST_UNFLAGGED = 10, 3
 
 
 def print_suspects(output: str, since: datetime) -> None:
-    folder, top = storage.absolute(output), {}
+    folder = storage.absolute(output)
+    top: dict[str, dict[str, Any]] = {}
     columns = ["uri", "score", "verdict", "reasons", "scanned_at"]
     for _, table in read_files(folder, columns, since_ns=int(since.timestamp() * 1e9)):
         scored = table.filter((pc.field("scanned_at") >= since) & pc.field("score").is_valid())
@@ -28,4 +30,4 @@ def print_suspects(output: str, since: datetime) -> None:
         reasons = f"  ({', '.join(row['reasons']).replace('_', ' ')})" * bool(row["reasons"])
         print(f"  {row['score']:.2f}  {printable(row['uri'])}{reasons}")
     if top or result_files(folder):
-        print(f"Next, to see the evidence: deepsift report {printable(shlex.quote(output))} --output report.html")
+        print(f"Next, to see the evidence: deepsift review {printable(shlex.quote(output))}")

@@ -2,8 +2,10 @@
 
 import pytest
 
+from deepsift.transforms.keyed import without_copies
 from deepsift.transforms.sources.listing import list_uploads, resolve_input
 from deepsift.transforms.sources.storage import InputError
+from deepsift.transforms.sources.upload import Upload
 
 
 def listed(tmp_path, text, name="uploads.csv"):
@@ -52,3 +54,8 @@ def test_a_signed_link_in_another_column_is_not_stored(tmp_path):
 def test_a_bad_list_is_refused_before_any_work(tmp_path, text, words):
     with pytest.raises(InputError, match=words):
         listed(tmp_path, text)
+
+
+def test_an_upload_keeps_its_attributes_though_its_folder_is_an_input_too():
+    bare, listed = Upload("/a", "1"), Upload("/a", "1", attributes={"user": "7"})
+    assert without_copies([bare, listed, bare]) == [listed]

@@ -47,7 +47,7 @@ class StoredRecords:
         by_file = collections.defaultdict(list)
         for scan_id in ids:
             by_file[self._files[scan_id]].append(scan_id)
-        found = {}
+        found: dict[str, Record] = {}
         for file, wanted in by_file.items():
             with contextlib.suppress(FileNotFoundError):
                 rows = read_file(file).filter(pc.field("scan_id").isin(wanted)).sort_by("scanned_at")

@@ -5,6 +5,7 @@ import glob
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -15,7 +16,7 @@ from deepsift.transforms.sources import storage
 
 _SQL = Path(__file__).parent / "sql"
 _ROWS_AT_ONCE = 1000
-_SETTINGS = {"autoinstall_known_extensions": False, "memory_limit": "500MB", "threads": 2}
+_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "memory_limit": "500MB", "threads": 2}
 
 
 def shipped_queries() -> dict[str, str]:
