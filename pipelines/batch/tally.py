@@ -20,13 +20,15 @@ _REASONS_SHOWN = 5
 class Totals:
     counts: collections.Counter[str] = field(default_factory=collections.Counter)
     reasons: list[str] = field(default_factory=list)  # why the first few uploads remain
+    _unfinished: str = ""  # a line that a worker is still writing
 
     @property
     def scanned(self) -> int:
         return sum(self.counts[outcome] for outcome in OUTCOMES)
 
     def catch_up(self, tally: TextIO) -> None:
-        for line in tally:
+        *lines, self._unfinished = (self._unfinished + tally.read()).split("\n")
+        for line in lines:
             counts, reason = json.loads(line)
             self.counts.update(counts)
             if reason and len(self.reasons) < _REASONS_SHOWN:
