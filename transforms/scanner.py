@@ -64,7 +64,6 @@ class Scanner:
         """Load now what the first upload would otherwise wait for."""
         load_locators()
         self._models.load()
-        import torchaudio  # noqa: F401
 
     def scan(self, upload: Upload) -> Record:
         return apply_policy(self.signals(upload), self.work.policy)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchaudio.functional import melscale_fbanks
 
-from deepsift.serving.networks.fourier import fourier_filters
+from deepsift.serving.networks.fourier import PowerSpectrogram
 
 _FFT, _HOP, _MELS, _HEAD_WIDTH = 400, 160, 80, 64
 _START_TOKEN = 50258
@@ -88,15 +88,11 @@ class WhisperFeatures(nn.Module):
         self.encoder, self.decoder = _Stack(encoder, decodes=False), _Stack(decoder, decodes=True)
         tokens = decoder["embed_tokens.weight"]
         self.start, self.first_tokens = tokens[_START_TOKEN] + self.decoder.positions[0], tokens[_FIRST_TOKENS]
-        self.fourier = fourier_filters(_FFT)
+        self.power = PowerSpectrogram(_FFT, _HOP)
         self.mel = melscale_fbanks(_FFT // 2 + 1, 0, 8000, _MELS, 16_000, "slaney", "slaney").T
 
     def log_mel(self, samples: Tensor) -> Tensor:
-        parts = functional.conv1d(
-            functional.pad(samples[:, None], (_FFT // 2, _FFT // 2), "reflect"), self.fourier, stride=_HOP
-        )
-        real, imaginary = parts[:, :, :-1].chunk(2, dim=1)
-        levels = (self.mel @ (real * real + imaginary * imaginary)).clamp(min=1e-10).log10()
+        levels = (self.mel @ self.power(samples)[:, :, :-1]).clamp(min=1e-10).log10()
         return (torch.maximum(levels, levels.amax(dim=(1, 2), keepdim=True) - 8) + 4) / 4
 
     def layers(self, samples: Tensor) -> list[Tensor]:

@@ -1,20 +1,18 @@
 """What a window of speech says about the lips that spoke it."""
 
-import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from deepsift.serving import locators
 from deepsift.serving.backend import Backend, Tensors
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.lip.motion import STEP_SECONDS, syllable_band
-from deepsift.transforms.media.values import SAMPLE_RATE
 from deepsift.transforms.perception.speech.listener import Speech
 from deepsift.transforms.perception.speech.phonemes import Phone
 from deepsift.transforms.perception.speech.windows import SpeechWindow
 
-MFCCS = 13
+MFCCS = locators.MFCCS
 
 _ENGLISH_FROM = 0.5
 
@@ -41,20 +39,10 @@ def utterance_of(speech: Speech, models: Backend) -> Utterance:
 
 def voice_features(window: SpeechWindow, encoded: Tensors) -> tuple[Array, Array, Array]:
     """For each step: its time in the upload, the encoder's features, and MFCCs around their mean."""
-    import torch
-
     frames = encoded["frames"][0]
-    mfcc = _mfcc()(torch.from_numpy(window.samples)).numpy().T[: len(frames)]
+    mfcc = locators.spectrum("mfcc", window.samples).T[: len(frames)]
     return step_seconds(window, encoded), frames, (mfcc - mfcc.mean(axis=0)) / 10
 
 
 def step_seconds(window: SpeechWindow, encoded: Tensors) -> Array:
     return window.upload_seconds(np.arange(encoded["frames"].shape[1]) * STEP_SECONDS)
-
-
-@functools.cache
-def _mfcc() -> Any:
-    from torchaudio import transforms
-
-    mels = {"n_fft": 512, "hop_length": round(STEP_SECONDS * SAMPLE_RATE), "n_mels": 40}
-    return transforms.MFCC(SAMPLE_RATE, MFCCS, log_mels=True, melkwargs=mels)

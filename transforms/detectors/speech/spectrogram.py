@@ -3,22 +3,17 @@
 import cv2
 import numpy as np
 
+from deepsift.serving import locators
 from deepsift.transforms.arrays import Array, Samples
 
 SHAPE = (50, 34)  # frequency × time
 
-_FFT_SAMPLES = 400
-RANGE_DB = 80.0
+RANGE_DB = locators.RANGE_DB
 
 
 def decibels(samples: Samples) -> Array:
     """Frequency × time at 10 ms steps, from 0 at the loudest point down to -80."""
-    # Imported here so that a worker that meets no speech never pays for torch.
-    import torch
-    from torchaudio import transforms
-
-    power = transforms.Spectrogram(n_fft=_FFT_SAMPLES, hop_length=160)(torch.from_numpy(samples))
-    levels = transforms.AmplitudeToDB(top_db=RANGE_DB)(power).numpy()
+    levels = locators.spectrum("decibel_spectrogram", samples)
     return np.asarray(levels - levels.max())
 
 
