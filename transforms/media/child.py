@@ -18,6 +18,7 @@ import av
 
 from deepsift.transforms.errors import DecoderError, ErrorCode, InspectionError, UploadError
 from deepsift.transforms.limits import Limits
+from deepsift.transforms.media.handover import Handover
 from deepsift.transforms.media.images import Images, open_image
 from deepsift.transforms.media.streams import Streams
 
@@ -68,8 +69,8 @@ class _ParentsFile(io.RawIOBase):
 
 
 class _Server:
-    def __init__(self, parent: Connection) -> None:
-        self._parent = parent
+    def __init__(self, parent: Connection, handover: Handover) -> None:
+        self._parent, self._handover = parent, handover
         self._source: Streams | Images | None = None
         self._size = 0
         self._last_beat = 0.0
@@ -80,7 +81,7 @@ class _Server:
             method, arguments = self._parent.recv()
             try:
                 owner = self if method in ("open", "inspect") else self._source
-                self._parent.send(("value", getattr(owner, method)(*arguments)))
+                self._parent.send(("value", self._handover.place(getattr(owner, method)(*arguments))))
             except Exception as error:
                 self._parent.send(("error", _for_parent(error)))
 
@@ -132,4 +133,4 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _Server(Connection(int(sys.argv[1]))).serve()
+    _Server(Connection(int(sys.argv[1])), Handover(int(sys.argv[2]))).serve()

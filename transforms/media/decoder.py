@@ -19,6 +19,7 @@ from typing import IO, Any, BinaryIO, TypeVar
 from deepsift.transforms.arrays import Image
 from deepsift.transforms.errors import DecoderError, ErrorCode, InspectionError, UploadError
 from deepsift.transforms.limits import Limits
+from deepsift.transforms.media.handover import Handover, handover_file
 from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Size, Sound
 
 T = TypeVar("T")
@@ -115,7 +116,7 @@ class Media:
                 case ("error", error):
                     raise error
                 case (_, value):
-                    return value
+                    return self._child.handover.collect(value)
         raise self._time_limit()
 
     def _time_limit(self) -> UploadError:
@@ -189,13 +190,14 @@ class _Child:
 
     def start(self) -> None:
         self.connection, theirs = Pipe()
-        with theirs:
+        with theirs, handover_file() as shared:
+            self.handover, descriptors = Handover(shared.fileno()), [theirs.fileno(), shared.fileno()]
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "deepsift.transforms.media.child", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "deepsift.transforms.media.child", *map(str, descriptors)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=descriptors,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"},
                 start_new_session=True,  # out of the reach of Ctrl-C
             )
