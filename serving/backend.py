@@ -1,13 +1,15 @@
 """The one interface through which a scan calls its models, and its in-process implementation."""
 
 import threading
+from pathlib import Path
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.errors import ModelError
-from deepsift.serving.runtime import open_session
+from deepsift.serving.pretrained import converted
+from deepsift.serving.runtime import open_session, unpacked
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -42,9 +44,13 @@ class InProcessBackend:
         with self._loading:
             if model not in self._sessions:
                 try:
-                    self._sessions[model] = open_session(self._bundle.onnx(model), allow_gpu=True)
+                    self._sessions[model] = open_session(self._source(model), allow_gpu=True)
                 except ModelError:
                     raise
                 except Exception as error:  # or the upload at hand would be deferred, and every later one too
                     raise ModelError(f"cannot load the bundle's {model}: {error!r}") from error
             return self._sessions[model]
+
+    def _source(self, model: str) -> Path | bytes:
+        pretrained = self._bundle.pretrained.get(model)
+        return unpacked(converted(pretrained)) if pretrained else self._bundle.onnx(model)

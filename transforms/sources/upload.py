@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from types import ModuleType
 from typing import IO, Any, cast
 
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.limits import Limits
-from deepsift.transforms.sources import buckets, http, links, storage
+from deepsift.transforms.sources import buckets, links, storage
 
 MISSING, _SPECIAL = "missing", "special"
 _BLOCKS = {"block_size": 4 * 2**20, "cache_type": "readahead"}
@@ -40,7 +41,7 @@ class Upload:
         uri = links.public_name(location) if is_link else storage.absolute(location)
         try:
             if is_link:
-                return cls._from_headers(uri, location, http.look_up(location))
+                return cls._from_headers(uri, location, _http().look_up(location))
             return cls.from_info(uri, storage.filesystem(uri).info(uri))
         except (FileNotFoundError, NotADirectoryError):
             return cls.missing(uri)
@@ -113,7 +114,7 @@ class Upload:
             raise UploadChangedError
 
     def _download(self, link: str, limits: Limits) -> IO[bytes]:
-        file = http.download(link, limits)
+        file: IO[bytes] = _http().download(link, limits)
         if self.size_bytes and self.size_bytes != os.fstat(file.fileno()).st_size:
             file.close()
             raise UploadChangedError
@@ -126,7 +127,7 @@ class Upload:
             headers: dict[str, str] = {}
             filesystem.credentials.apply(headers)
             with file:
-                return http.download(file.url(), limits, headers)
+                return cast(IO[bytes], _http().download(file.url(), limits, headers))
         return cast(IO[bytes], file)
 
     def _open_in_s3(self) -> IO[bytes]:
@@ -134,6 +135,13 @@ class Upload:
         if Upload.from_info(self.uri, file.details).version != self.version:
             raise UploadChangedError
         return cast(IO[bytes], file)
+
+
+def _http() -> ModuleType:
+    """Imported on first use, since aiohttp would slow the start of every command."""
+    from deepsift.transforms.sources import http
+
+    return http
 
 
 def as_text(name: str) -> str:
