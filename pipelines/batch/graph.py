@@ -33,7 +33,7 @@ def build_batch(
         | "List" >> beam.FlatMap(_list_all, job.output).with_outputs("unlisted", main="uploads")
     )
     checked = listed.uploads | SkipFinished(job.output, job.work, retry_failed=retry_failed)
-    spread = ShareUploads(shared_file, job.workers) if shared_file and job.workers > 1 else Distribute()
+    spread = ShareUploads(shared_file, job.workers) if shared_file else Distribute()
     scanned = checked.due | spread | ScanUploads(job.settings, job.work)
     written = scanned.records | WriteRecords(job.output, job.commit_seconds, job.notify)
     if tally_file:

@@ -133,14 +133,12 @@ def _walk(uri: str, info: Mapping[str, Any] | None, output: str | None, above: f
             yield from _walk(name, item, output, above)
     elif (real := os.path.realpath(uri)) not in above:
         try:
-            entries = _entries(uri)
+            for name, entry in _entries(uri):
+                # Through a link, the results may turn up under another name.
+                if not (output and real != uri and is_our_output(output, f"{real}/{os.path.basename(name)}")):
+                    yield from _walk(name, entry, output, above | {real})
         except OSError as error:
             yield Unlisted(uri, str(error))
-            return
-        for name, entry in entries:
-            # Through a link, the results may turn up under another name.
-            if not (output and real != uri and is_our_output(output, f"{real}/{os.path.basename(name)}")):
-                yield from _walk(name, entry, output, above | {real})
 
 
 def _glob(pattern: str) -> Iterator[tuple[str, Mapping[str, Any] | None]]:
@@ -181,11 +179,13 @@ def _matches(
                 yield from _matches(name, entry, parts[1:])
 
 
-def _entries(folder: str) -> list[tuple[str, Mapping[str, Any] | None]]:
-    """A local folder's entries, with links followed. The information is None for a broken link."""
-    infos = storage.filesystem(folder).ls(folder, detail=True)
-    entries = [(info["name"], _info(info["name"]) if info.get("islink") else info) for info in infos]
-    return sorted(entries, key=lambda entry: entry[0])
+def _entries(folder: str) -> Iterator[tuple[str, Mapping[str, Any] | None]]:
+    """A local folder's entries, with links followed. The information is None for a broken link.
+
+    Only the names are held, since a folder may have millions.
+    """
+    paths = (os.path.join(folder, name) for name in sorted(entry.name for entry in os.scandir(folder)))
+    return ((path, info) for path in paths if (info := _info(path)) or os.path.islink(path))
 
 
 def _info(uri: str) -> Mapping[str, Any] | None:
