@@ -50,7 +50,7 @@ def test_a_caption_hides_only_what_it_lies_on(style, face, landmarks):
 
 
 @pytest.mark.parametrize("style", STYLES)
-@pytest.mark.parametrize("draw", [covers.sticker, covers.mask, covers.microphone])
+@pytest.mark.parametrize("draw", [covers.sticker, covers.mask, covers.microphone, covers.hand])
 def test_a_thing_before_the_mouth_is_found(draw, style, face, landmarks):
     assert "hides_mouth" in found(draw(face, landmarks, style), landmarks)
 

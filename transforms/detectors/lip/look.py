@@ -1,6 +1,6 @@
 """The look of the mouth: one sub-model for each chosen viseme, on four frames around an onset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def frames_around(onset_seconds: float, seconds: Array) -> slice | None:
 
 
 def onset_crops(
-    phones: Sequence[Phone], offset_seconds: float, seconds: Array, crops: Sequence[Image], visemes: Sequence[str]
+    phones: Iterable[Phone], offset_seconds: float, seconds: Array, crops: Sequence[Image], visemes: Sequence[str]
 ) -> dict[str, Array]:
     """For each viseme, the crops at its longest phone: the one least likely to be misheard."""
     chosen = {}

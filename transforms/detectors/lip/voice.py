@@ -1,5 +1,6 @@
 """What a window of speech says about the lips that spoke it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +23,18 @@ class Utterance:
     seconds: Array  # of each 20 ms step
     expected: Array  # steps × lip measures: how the lips should move, in the syllable band
     embeddings: Tensors
-    phones: list[Phone]
+    phones: Iterable[Phone]
     is_english: bool
+
+
+@dataclass(frozen=True)
+class _LazyPhones:
+    """Recognition is costly, and a voice-over needs none."""
+
+    speech: Speech
+
+    def __iter__(self) -> Iterator[Phone]:
+        return iter(self.speech.phones)
 
 
 def utterance_of(speech: Speech, models: Backend) -> Utterance:
@@ -32,9 +43,8 @@ def utterance_of(speech: Speech, models: Backend) -> Utterance:
     embeddings = {
         name: values[0].astype(np.float16) for name, values in models.run("voice_embedder", mfcc=mfcc[None]).items()
     }
-    return Utterance(
-        seconds, syllable_band(expected), embeddings, speech.phones, speech.encoded["english"].item() >= _ENGLISH_FROM
-    )
+    is_english = speech.encoded["english"].item() >= _ENGLISH_FROM
+    return Utterance(seconds, syllable_band(expected), embeddings, _LazyPhones(speech), is_english)
 
 
 def voice_features(window: SpeechWindow, encoded: Tensors) -> tuple[Array, Array, Array]:

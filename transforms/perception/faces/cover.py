@@ -6,6 +6,7 @@ Colours are compared only with the same face's own skin and eyes, so no skin ton
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -34,7 +35,9 @@ _MOST_TEXT = 0.45  # of the face's height
 _BLACK_LEVEL = 12
 _LEAST_REDNESS_SHARE, _REDNESS_TOLERANCE = 0.7, 0.08
 _FOREIGN_ON_LIPS, _FOREIGN_AROUND_LIPS = 0.4, 0.25
-_LEAST_CONTRAST, _LEAST_CONTRAST_SHARE = 0.24, 0.35
+_COLOURED_LIGHT_FROM = 0.6  # in such light, the hues of a bare face differ more
+_LEAST_LIP_TINT = 0.04
+_LEAST_CONTRAST, _LEAST_CONTRAST_SHARE = 0.32, 0.7
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,12 @@ class Cover:
         first, right, below = self.square.points_in_crop(corners, _PIXELS)[:, 1]
         rows = first + np.add.outer((below - first) * np.arange(size), (right - first) * np.arange(size))
         return np.asarray(self.text_rows[rows.round().astype(int).clip(0, _PIXELS - 1)])
+
+
+class _Mouth(NamedTuple):
+    is_foreign: bool = False  # it and its surroundings have a colour that the face has not
+    is_grey: bool = False  # much less red than the face
+    is_blank: bool = False  # with neither a tint of its own nor a line between the lips
 
 
 class CoverFinder:
@@ -77,9 +86,10 @@ def find_cover(picture: Picture, landmarks: Array) -> Cover:
     rows = _text_rows(crop, points)
     lip_rows = points[topology.INNER_UPPER_LIP + topology.INNER_LOWER_LIP, 1].round().astype(int).clip(0, _PIXELS - 1)
     is_written_on = bool(rows[lip_rows.min() : lip_rows.max() + 1].any())
-    is_foreign, is_lipless = _inspect_mouth(crop, points)
-    is_hidden = is_foreign or (is_lipless and not is_written_on) or bool(rows.mean() * _MARGIN > _MOST_TEXT)
-    return Cover(is_written_on or is_hidden, is_hidden, square, rows)
+    mouth = _inspect_mouth(crop, points)
+    # A thing of the skin's own colour, such as a hand, does not mislead the face networks.
+    hides_face = mouth.is_foreign or (mouth.is_grey and not is_written_on) or bool(rows.mean() * _MARGIN > _MOST_TEXT)
+    return Cover(hides_face or is_written_on or mouth.is_blank, hides_face, square, rows)
 
 
 def cut_uncovered(picture: Picture, square: Square, size: int, cover: Cover | None) -> Image:
@@ -117,12 +127,7 @@ def _widened(rows: Array, reach: int) -> Array:
     return np.convolve(rows, np.ones(2 * reach + 1), "same") > 0
 
 
-def _inspect_mouth(crop: Image, points: Array) -> tuple[bool, bool]:
-    """Whether the mouth and its surroundings have a colour foreign to the face, and whether it shows no lips.
-
-    Lips are about as red as their face, or redder, and have a line between them.
-    """
-
+def _inspect_mouth(crop: Image, points: Array) -> _Mouth:
     def colours(mask: Array) -> Array:
         """Pixels × (red against green, green against blue, brightness)."""
         red, green, blue = np.log(crop[mask].T + np.float32(_BLACK_LEVEL))
@@ -137,19 +142,24 @@ def _inspect_mouth(crop: Image, points: Array) -> tuple[bool, bool]:
     )
     lips, around, upper_face, eyes = regions = [colours(mask) for mask in masks]
     if not all(map(len, regions)):
-        return False, False
+        return _Mouth()
     skin, redness = np.median(upper_face[:, :2], axis=0), np.percentile(lips[:, 0], 75)
     lip_contrast, eye_contrast = (np.ptp(np.percentile(region[:, 2], [5, 95])) for region in (lips, eyes))
-    is_grey = redness < min(_LEAST_REDNESS_SHARE * skin[0], skin[0] - _REDNESS_TOLERANCE)
-    is_foreign = _strangeness(lips, skin) > _FOREIGN_ON_LIPS and _strangeness(around, skin) > _FOREIGN_AROUND_LIPS
-    is_flat = lip_contrast < min(_LEAST_CONTRAST, _LEAST_CONTRAST_SHARE * eye_contrast)
-    return is_foreign, bool(is_grey or is_flat)
+    return _Mouth(
+        is_foreign=_strangeness(lips, skin) > _FOREIGN_ON_LIPS and _strangeness(around, skin) > _FOREIGN_AROUND_LIPS,
+        is_grey=bool(redness < min(_LEAST_REDNESS_SHARE * skin[0], skin[0] - _REDNESS_TOLERANCE)),
+        is_blank=bool(
+            lip_contrast < min(_LEAST_CONTRAST, _LEAST_CONTRAST_SHARE * eye_contrast)
+            and redness - np.median(around[:, 0]) < _LEAST_LIP_TINT
+        ),
+    )
 
 
 def _strangeness(colours: Array, skin: Array) -> float:
     """The median distance from the hues between grey and deepened skin, which include beards and shadows."""
     depth = (colours[:, :2] @ skin / (skin @ skin + 1e-4)).clip(0, 2)
-    return float(np.median(np.linalg.norm(colours[:, :2] - np.outer(depth, skin), axis=1)))
+    distance = np.median(np.linalg.norm(colours[:, :2] - np.outer(depth, skin), axis=1))
+    return float(distance / np.maximum(1, np.linalg.norm(skin) / _COLOURED_LIGHT_FROM))
 
 
 def _brightest(image: Array) -> Array:
