@@ -31,6 +31,11 @@ class Match(NamedTuple):
     def fits(self) -> bool:
         return bool(self.correlation >= max(_FITS_FROM, _FITS_FROM_ERRORS / np.sqrt(self.steps)))
 
+    @property
+    def misfits(self) -> bool:
+        """A fair correlation over too little speech neither fits nor misfits."""
+        return self.correlation < _FITS_FROM
+
 
 def is_talking(utterance: Utterance, motion: Motion, match: Match) -> bool:
     """Whether the mouth moves in most of the speech. A smile or a gasp is not enough.
