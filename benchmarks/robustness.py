@@ -113,7 +113,7 @@ def summary(scanned: Sequence[Scanned]) -> Iterator[str]:
     found = [f"{a.branch} {a.reason}" for record in records for a in record.abstentions if not a.signal]
     found += [f"{f.name} {f.value}" for record in records for f in record.facts if f.name == "sound_fits_lips"]
     counts = (f"{name} {count}" for name, count in sorted(collections.Counter(found).items()))
-    yield f"of {len(records)}: {', '.join(counts)}"
+    yield f"of {len(records)}: {', '.join(counts) or 'no abstention'}"
 
 
 if __name__ == "__main__":

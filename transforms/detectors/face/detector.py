@@ -88,8 +88,9 @@ class FaceDetector(Detector):
                 continue
             waiting = self._waiting[track]
             waiting.append(_Sighting(scene.seconds, faces[track], cover, []))
-            for picture in (*earlier, scene.picture):
+            for picture in earlier:
                 waiting[-1].add(picture)
+            waiting[-1].add(scene.picture)
             self._latest.append(waiting[-1])
             if len(waiting) == SPAN_CROPS + _SHORTEST_TAIL_CROPS:
                 self._score(track, waiting[:SPAN_CROPS], waiting[SPAN_CROPS].seconds)
