@@ -9,10 +9,12 @@ from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.work import ScanSettings
 from tests import covers, media
 
+PEOPLE = ("face", "speech", "lip")
+
 
 def reasons(record):
     """Of the detectors of people."""
-    return {a.signal or a.branch: a.reason for a in record.abstentions if a.branch in ("face", "speech", "lip")}
+    return {a.signal or a.branch: a.reason for a in record.abstentions if a.branch in PEOPLE}
 
 
 def facts(record):
@@ -42,7 +44,7 @@ def test_what_is_not_speech_gets_no_score(sound, tmp_path, scan):
 
 
 def test_a_word_or_a_glimpse_is_too_short(tmp_path, scan):
-    record = scan(media.write(tmp_path / "a.mp4", media.still_face(0.2), media.speech(0.55)))
+    record = scan(media.write(tmp_path / "a.mp4", media.still_face(0.2), media.speech(0.55)), detectors=PEOPLE)
     assert record.verdict == "inconclusive" and set(reasons(record).values()) == {"too_short"}
 
 
@@ -87,7 +89,9 @@ def test_a_pasted_face_is_flagged_beside_a_genuine_one(tmp_path, scan):
     )
     blurred = cv2.resize(cv2.resize(face, (110, 110), interpolation=cv2.INTER_AREA), (384, 384))
     forged = cv2.blendLinear(np.roll(cv2.add(blurred, (-18, -8, 4, 0)), 3, axis=0), face, mask, 1 - mask)
-    record = scan(media.write(tmp_path / "a.mp4", [np.hstack([face, forged])] * 30, media.speech(1.2)))
+    record = scan(
+        media.write(tmp_path / "a.mp4", [np.hstack([face, forged])] * 30, media.speech(1.2)), detectors=PEOPLE
+    )
     genuine, pasted = sorted(record.faces, key=lambda track: track.box.x)
     assert genuine.score < 0.5 <= pasted.score == record.face_score
     assert record.verdict == "flagged" and [segment.branch for segment in record.segments] == ["face"]
