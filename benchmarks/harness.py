@@ -1,11 +1,10 @@
 """Running `deepsift` under measurement, and making its workloads."""
 
 import contextlib
-import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,40 +21,45 @@ class Cost:
     seconds: float
     cpu_seconds: float
     peak_megabytes: float
-    first_row_seconds: float | None
 
 
-def resident_megabytes(pid: int) -> float:
-    """Of a process and all below it. Shared pages count in each, so this errs on the high side."""
-    total = 0
+def _each_process(pid: int | None, read: Callable[[psutil.Process], float]) -> dict[int, float]:
+    """A reading of a process and of each one below it."""
+    readings = {}
     with contextlib.suppress(psutil.NoSuchProcess):
         parent = psutil.Process(pid)
         for process in [parent, *parent.children(recursive=True)]:
             with contextlib.suppress(psutil.NoSuchProcess):
-                total += process.memory_info().rss
-    return total / MEGABYTE
+                readings[process.pid] = read(process)
+    return readings
 
 
-def measure(*arguments: object, results: Path | None = None) -> Cost:
-    """Run a command to its end. Given `results`, note when the first row appears there."""
-    before, started, peak, first_row = os.times(), time.perf_counter(), 0.0, None
+def resident_megabytes(pid: int) -> float:
+    """Of a process and all below it. Shared pages count in each, so this errs on the high side."""
+    return sum(_each_process(pid, lambda process: process.memory_info().rss).values()) / MEGABYTE
+
+
+def cpu_seconds_by_process(pid: int | None = None) -> dict[int, float]:
+    return _each_process(pid, lambda process: sum(process.cpu_times()[:2]))
+
+
+def measure(*arguments: object, until: Callable[[], bool] = lambda: False) -> Cost:
+    """Run a command to its end, or stop it once `until` holds. Its processes are read ten times a second."""
+    started, peak, cpu_seconds = time.perf_counter(), 0.0, {}
     with subprocess.Popen([DEEPSIFT, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
+        while process.poll() is None and not until():
+            time.sleep(0.1)
             peak = max(peak, resident_megabytes(process.pid))
-            if results and first_row is None and any(results.glob("*/*.parquet")):
-                first_row = time.perf_counter() - started
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.2)
-    if process.returncode:
-        raise SystemExit(f"deepsift {arguments[0]} exited with {process.returncode}")
-    seconds, after = time.perf_counter() - started, os.times()
-    cpu_seconds = after.children_user + after.children_system - before.children_user - before.children_system
-    return Cost(seconds, cpu_seconds, peak, first_row)
+            cpu_seconds |= cpu_seconds_by_process(process.pid)  # one that has ended is read before it is reaped
+        if process.returncode:
+            raise SystemExit(f"deepsift {arguments[0]} exited with {process.returncode}")
+        process.terminate()
+    return Cost(time.perf_counter() - started, sum(cpu_seconds.values()), peak)
 
 
 def scan(uploads: Path, workers: int = 1) -> Cost:
     results = uploads.with_name(f"{uploads.name}-results-{workers}")
-    return measure("scan", uploads, "--output", results, "--workers", workers, results=results)
+    return measure("scan", uploads, "--output", results, "--workers", workers)
 
 
 def backlog(folder: Path, clips: Sequence[Path], count: int) -> Path:

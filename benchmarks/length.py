@@ -1,6 +1,6 @@
-"""Peak memory, time and verdict for one minute and for ten minutes of a repeated clip.
+"""Peak memory, CPU time and verdict for one minute and for ten minutes of a repeated clip.
 
-Usage: python -m benchmarks.length [CLIP]
+Usage: python -m benchmarks.length [CLIP [MINUTES...]]
 """
 
 import sys
@@ -13,12 +13,12 @@ from deepsift.transforms import read_results
 if __name__ == "__main__":
     clip = Path(sys.argv[1]) if sys.argv[1:] else SAMPLE
     with tempfile.TemporaryDirectory() as scratch:
-        for minutes in (1, 10):
+        for minutes in [int(given) for given in sys.argv[2:]] or (1, 10):
             video = join([clip] * round(60 * minutes / seconds_of(clip)), Path(scratch, f"{minutes}.mkv"))
             cost = scan(video)
             (row,) = read_results(f"{video}-results-1").to_pylist()
             print(
                 f"{row['analyzed_seconds']:.0f} s of {row['width']}×{row['height']}: {row['verdict']}, "
-                f"scanned in {row['processing_seconds']:.1f} s, peak {cost.peak_megabytes:.0f} MB",
+                f"{cost.cpu_seconds:.0f} s of CPU time, peak {cost.peak_megabytes:.0f} MB",
                 flush=True,
             )

@@ -1,23 +1,21 @@
-"""Skipping, and reporting on, a million finished uploads.
+"""Skipping a million finished uploads, reporting on them, and beginning a scan of them all.
 
 Usage: python -m benchmarks.million [COUNT]
 """
 
 import sys
 import tempfile
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.harness import MEGABYTE, SAMPLE, measure
+from benchmarks.harness import MEGABYTE, SAMPLE, Cost, measure
 from deepsift.transforms import score_file
 from deepsift.transforms.results.files import write_file
 from deepsift.transforms.results.layout import new_file, partition
 from deepsift.transforms.results.record import to_table
-from deepsift.transforms.sources.listing import list_uploads
 from deepsift.transforms.sources.upload import Upload
 
 _PER_FOLDER = 1000
@@ -44,18 +42,18 @@ def make_finished_backlog(uploads: Path, results: Path, count: int) -> None:
         write_file(new_file(day), pa.table({name: columns.get(name, rows[name]) for name in rows.column_names}))
 
 
+def show(step: str, cost: Cost) -> None:
+    print(f"{step}: {cost.cpu_seconds:.0f} s of CPU time, peak {cost.peak_megabytes:.0f} MB", flush=True)
+
+
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     with tempfile.TemporaryDirectory() as scratch:
         uploads, results, page = (Path(scratch, name) for name in ("uploads", "results", "report.html"))
         make_finished_backlog(uploads, results, count)
-        started = time.perf_counter()
-        listed = sum(1 for _ in list_uploads(str(uploads)))
-        listing_seconds = time.perf_counter() - started
-        cost = measure("scan", uploads, "--output", results, "--workers", 1)
-        print(f"listing {listed:,} uploads: {listing_seconds:.0f} s")
-        print(f"skipping them: {cost.seconds - listing_seconds:.0f} s more, peak {cost.peak_megabytes:.0f} MB")
-        cost = measure("report", results, "--output", page)
-        print(
-            f"report: {cost.seconds:.0f} s, peak {cost.peak_megabytes:.0f} MB, {page.stat().st_size / MEGABYTE:.1f} MB"
-        )
+        afresh = Path(scratch, "afresh")
+        show("skipping", measure("scan", uploads, "--output", results, "--workers", 1))
+        scan = ("scan", uploads, "--output", afresh, "--workers", 1)
+        show("all due, to the first row", measure(*scan, until=lambda: any(afresh.glob("*/*.parquet"))))
+        show("report", measure("report", results, "--output", page))
+        print(f"the report has {page.stat().st_size / MEGABYTE:.1f} MB")

@@ -1,6 +1,7 @@
 """The baselines: a bare decode, and a scan as it would be written with the stock libraries."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import av
@@ -8,14 +9,18 @@ import cv2
 import numpy as np
 import torch
 from facenet_pytorch import MTCNN
+from PIL import Image as Pillow
 
 from deepsift.serving.networks.catalogue import to_network
 from deepsift.serving.networks.whisper import WhisperFeatures
 from deepsift.serving.pretrained import WHISPER_BASE, download
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.detectors.generated import lattice
+from deepsift.transforms.detectors.generated.patches import patches_of
 from deepsift.transforms.detectors.lip.flicker import flicker_logit
 from deepsift.transforms.detectors.lip.judge import MouthView
+from deepsift.transforms.detectors.speech.finder import CombFinder
 from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
 from deepsift.transforms.media.values import SAMPLE_RATE, Sound
 from deepsift.transforms.perception.faces.crops import Square
@@ -25,9 +30,14 @@ from deepsift.transforms.perception.speech.windows import MIN_SECONDS, speech_wi
 
 _TRANSFORMER_EVERY = 6  # two crops in twelve
 _MOUTH_CROPS_PER_WINDOW = 20  # four frames for each of five visemes
+_STILL_PATCHES = 6
+_STILL_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp"}
 
 
 def bare_decode(path: Path) -> None:
+    if path.suffix.lower() in _STILL_SUFFIXES:
+        Pillow.open(path).load()
+        return
     with av.open(str(path)) as container:
         for stream in container.streams:
             stream.codec_context.thread_count = 1
@@ -44,19 +54,23 @@ class PlainScan:
 
     @torch.no_grad()
     def __call__(self, path: Path) -> None:
-        windows = self._hear(path)
-        faces, mouths = [], []
+        is_still = path.suffix.lower() in _STILL_SUFFIXES
+        windows = 0 if is_still else self._hear(path)
+        frames = [(0.0, np.asarray(Pillow.open(path).convert("RGB")))] if is_still else _frames(path)
+        faces, mouths, cells = [], [], []
         landmarks: Array | None = None
-        with av.open(str(path)) as container:
-            for stream in container.streams.video[:1]:
-                stream.codec_context.thread_count = 1
-                for number, frame in enumerate(container.decode(stream)):
-                    image = frame.to_ndarray(format="rgb24", threads=1)
-                    if number % 10 == 0 and (boxes := self._detect(image)):
-                        faces += [_square(box).cut(image, 224) for box in boxes]
-                        landmarks = _square(boxes[0]).points_in_picture(_BOX_AS_LANDMARKS, 2)
-                    if windows and landmarks is not None and (landmarks := follow_face(image, landmarks)) is not None:
-                        mouths.append(MouthView.of(frame.time, image, landmarks))
+        for number, (seconds, image) in enumerate(frames):
+            if number % 10 == 0 and (centre := lattice.centre_of(image, is_still=is_still)) is not None:
+                cells.append(lattice.folded(centre))
+            if number % 10 == 0 and (boxes := self._detect(image)):
+                faces += [_square(box).cut(image, 224) for box in boxes]
+                landmarks = _square(boxes[0]).points_in_picture(_BOX_AS_LANDMARKS, 2)
+            if windows and landmarks is not None and (landmarks := follow_face(image, landmarks)) is not None:
+                mouths.append(MouthView.of(seconds, image, landmarks))
+            if is_still and "generated_transformer" in self._networks:
+                self._encode("generated_transformer", patches_of(image, _STILL_PATCHES))
+        for period in lattice.PERIODS if cells else ():
+            lattice.strength(np.mean(cells, axis=0), period)
         if faces:
             self._networks["face_track"](self._encode("face_encoder", faces)[None])
             self._encode("face_transformer", faces[::_TRANSFORMER_EVERY])
@@ -69,13 +83,17 @@ class PlainScan:
         with av.open(str(path)) as container, contextlib.suppress(IndexError):  # no sound
             parts += [part.to_ndarray()[0] for frame in container.decode(audio=0) for part in resampler.resample(frame)]
             has_video = bool(container.streams.video)
-        windows = [w for w in speech_windows([Sound(0.0, np.concatenate(parts))]) if w.spoken_seconds >= MIN_SECONDS]
+        sound, finder = Sound(0.0, np.concatenate(parts)), CombFinder()
+        finder.add_sound(sound)
+        windows = [window for window in speech_windows([sound]) if window.spoken_seconds >= MIN_SECONDS]
         for window in windows:
+            finder.add_speech(window)
             self._networks["speech_probe"](self._whisper(torch.tensor(window.samples)[None])[0])
             self._networks["speech_cnn"](torch.tensor(spectrogram_image(window.samples))[None])
             self._networks["speech_texture"](torch.tensor(window.samples)[None])
             if has_video:
                 find_phones(window)
+        finder.combs()
         return len(windows)
 
     def _detect(self, image: Image) -> list[Array]:
@@ -90,6 +108,14 @@ class PlainScan:
 
 
 _BOX_AS_LANDMARKS = np.repeat([[-0.5, 0.5], [1.5, 0.5]], 234, axis=0)  # a level line, which starts the mesh off
+
+
+def _frames(path: Path) -> Iterator[tuple[float, Image]]:
+    with av.open(str(path)) as container:
+        for stream in container.streams.video[:1]:
+            stream.codec_context.thread_count = 1
+            for frame in container.decode(stream):
+                yield frame.time, frame.to_ndarray(format="rgb24", threads=1)
 
 
 def _square(box: Array) -> Square:
