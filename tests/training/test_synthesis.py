@@ -8,8 +8,11 @@ from deepsift.training.face.faces import Face, cut_out
 from deepsift.training.face.forgeries import FACE_KINDS, MOUTH_KINDS, Forger
 from deepsift.training.face.pairs import PairMaker
 from deepsift.training.face.regenerator import Regenerator
+from deepsift.training.speech.codecs import CODECS, is_available, through_codec
 from deepsift.training.speech.degrade import degrade
+from deepsift.training.speech.store import remember_each
 from deepsift.training.speech.vocoders import VOCODERS
+from deepsift.training.workspace import Workspace
 from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.locate import locate_faces
 from tests import media
@@ -54,3 +57,31 @@ def test_a_vocoder_keeps_the_words_and_not_the_waveform(name):
 def test_degraded_speech_forgets_its_level(seed):
     loud, quiet = (degrade(media.speech(1) * gain, np.random.default_rng(seed)) for gain in (1, 1 / 64))
     assert np.isfinite(loud).all() and quiet.std() == pytest.approx(loud.std(), rel=0.01)
+
+
+@pytest.mark.parametrize("codec", CODECS, ids=lambda codec: f"{codec.encoder}-{codec.sample_rate}")
+def test_a_codec_gives_back_the_speech_at_its_length_and_level(codec):
+    if not is_available(codec):
+        pytest.skip(f"no ffmpeg command with {codec.encoder}")
+    original = media.speech(1)
+    coded = through_codec(original, codec, np.random.default_rng(0))
+    assert len(coded) == pytest.approx(len(original), abs=2500) and coded.std() == pytest.approx(
+        original.std(), rel=0.35
+    )
+    assert not np.array_equal(coded[:8000], original[:8000])
+
+
+def test_prepared_sounds_resume_where_a_run_stopped(tmp_path):
+    made = []
+
+    def make(number):
+        made.append(number)
+        if made == list(range(41)):
+            raise InterruptedError
+        return np.full(number % 3, number)
+
+    with pytest.raises(InterruptedError):
+        remember_each(Workspace(tmp_path), "sounds", [], 50, make)
+    arrays = remember_each(Workspace(tmp_path), "sounds", [], 50, make)
+    assert made[41:] == list(range(32, 50))
+    assert [array.tolist() for array in arrays] == [[number] * (number % 3) for number in range(50)]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from deepsift.training.files import is_still, read_sound
 from deepsift.training.labels import Example
@@ -60,15 +59,14 @@ def excerpts(recordings: Sequence[Recording], count: int, rng: Random) -> list[S
     return chosen
 
 
-def synthesise(kind: str, sources: Sequence[Samples], rng: Random) -> list[Samples]:
-    """One fake for each genuine source: its resynthesis, or for text to speech a sentence."""
+def synthesise(kind: str, source: Samples, rng: Random) -> Samples:
+    """A resynthesis of the genuine source, or for text to speech a sentence."""
     try:
         from deepsift.training.speech.vocoders import VOCODERS
         from deepsift.training.speech.voices import spoken_sentence
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(f"{error}: synthesising speech needs the 'train' extra of deepsift") from error
-    progress = tqdm(sources, kind.replace("_", " "), mininterval=2)
-    return [spoken_sentence(rng) if kind == TEXT_TO_SPEECH else VOCODERS[kind](source, rng) for source in progress]
+    return spoken_sentence(rng) if kind == TEXT_TO_SPEECH else VOCODERS[kind](source, rng)
 
 
 def first_window(samples: Samples) -> SpeechWindow | None:

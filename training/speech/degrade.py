@@ -1,16 +1,12 @@
-"""Rooms, microphones, noise and codecs, drawn alike for genuine and synthetic speech."""
+"""Rooms, microphones, noise, denoisers and codecs, drawn alike for genuine and synthetic speech."""
 
-import io
-
-import av
 import numpy as np
-from scipy import signal
+from scipy import ndimage, signal
 
 from deepsift.training.loop import Random
+from deepsift.training.speech.codecs import through_any_codec
 from deepsift.transforms.arrays import Array, Samples
 from deepsift.transforms.media.values import SAMPLE_RATE
-
-_CODECS = [("aac", "adts", 24, 80), ("libopus", "ogg", 12, 48), ("libmp3lame", "mp3", 24, 80)]  # kbit/s
 
 
 def degrade(samples: Samples, rng: Random) -> Samples:
@@ -22,16 +18,18 @@ def degrade(samples: Samples, rng: Random) -> Samples:
     if rng.random() < 0.7:
         wave = _coloured(wave, rng.normal(0, 4, 8))
     if rng.random() < 0.45:
-        background = _chords(len(wave), rng) if rng.random() < 0.25 else _noise(len(wave), rng)
+        background = (_noise, _chords, hum)[rng.choice(3, p=[0.6, 0.28, 0.12])](len(wave), rng)
         wave = wave + background / background.std() * wave.std() * 10 ** (-rng.uniform(10, 40) / 20)
+    if rng.random() < 0.15:
+        wave = denoised(wave, rng)
     if rng.random() < 0.1:
         wave = np.tanh(wave / (wave.std() * rng.uniform(1.5, 5)))
-    if rng.random() < 0.25:
+    if rng.random() < 0.2:
         band = [300, 3400] if rng.random() < 0.4 else [rng.uniform(30, 200), rng.uniform(4000, 7800)]
         wave = signal.sosfilt(signal.cheby2(12, 60, band, "bandpass", fs=SAMPLE_RATE, output="sos"), wave)
     wave = (wave / max(np.abs(wave).max(), 1e-6) * 10 ** (-rng.uniform(1, 20) / 20)).astype(np.float32)
-    if rng.random() < 0.55:
-        wave = _through_codec(wave, rng)
+    if rng.random() < 0.7:
+        wave = through_any_codec(wave, rng)
     return np.asarray(np.round(wave * 2**15) / 2**15, np.float32)
 
 
@@ -63,18 +61,20 @@ def _chords(length: int, rng: Random) -> Array:
     return music
 
 
-def _through_codec(wave: Samples, rng: Random) -> Samples:
-    codec, container_format, lowest, highest = _CODECS[rng.integers(len(_CODECS))]
-    file = io.BytesIO()
-    with av.open(file, "w", container_format) as container:
-        stream = container.add_stream(codec, rate=SAMPLE_RATE, layout="mono")
-        assert isinstance(stream, av.AudioStream)
-        stream.bit_rate = 1000 * int(rng.integers(lowest, highest))
-        frame = av.AudioFrame.from_ndarray(wave[None], "flt", "mono")
-        frame.sample_rate, frame.pts = SAMPLE_RATE, 0
-        container.mux([*stream.encode(frame), *stream.encode(None)])
-    file.seek(0)
-    resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
-    with av.open(file, "r", "aac" if container_format == "adts" else container_format) as decoded:
-        frames = [part for frame in decoded.decode(audio=0) for part in resampler.resample(frame)]
-    return np.concatenate([frame.to_ndarray()[0] for frame in frames])
+def hum(length: int, rng: Random) -> Array:
+    """Mains hum or buzz, or the whine of a sound card's buffer."""
+    hertz = rng.choice([50, 50, 60, 60, 62.5, 44_100 / 512, 93.75, 100]) + rng.normal(0, 0.01)
+    numbers = np.arange(1, int(7800 / hertz))
+    harmonics = np.exp(2j * np.pi * rng.random(len(numbers))) / numbers ** rng.uniform(0.3, 2)
+    cycle = np.fft.irfft(np.r_[0, harmonics], 2**14)
+    return np.asarray(np.interp(np.arange(length) * hertz / SAMPLE_RATE % 1 * len(cycle), np.arange(len(cycle)), cycle))
+
+
+def denoised(wave: Array, rng: Random) -> Array:
+    """Spectral subtraction, from gentle to as harsh as a conference call's."""
+    size = int(rng.choice([320, 512, 1024]))
+    spectrum = signal.stft(wave, nperseg=size)[2]
+    power = ndimage.gaussian_filter(np.abs(spectrum) ** 2, rng.uniform(0.3, 1.5, 2)) + 1e-20
+    noise = np.percentile(power, rng.uniform(10, 35), axis=1, keepdims=True) * rng.uniform(1, 4)
+    gain = np.maximum(1 - noise / power, 10 ** (-rng.uniform(12, 45) / 20))
+    return np.asarray(signal.istft(spectrum * gain, nperseg=size)[1][: len(wave)])

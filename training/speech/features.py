@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from deepsift.serving.backend import Backend, InProcessBackend
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.pretrained import WHISPER_BASE
 from deepsift.training.plan import TrainingPlan
-from deepsift.training.speech.corpus import as_scanned
-from deepsift.training.speech.kinds import Kind
+from deepsift.training.speech.kinds import Kind, heard
+from deepsift.training.speech.store import remember_each
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
-from deepsift.transforms.perception.speech.listener import encode
+from deepsift.transforms.detectors.speech.spectrogram import SHAPE, spectrogram_image
 
 PRETRAINED = {"speech_encoder": WHISPER_BASE}
 
@@ -31,20 +29,17 @@ def encoder() -> Backend:
 
 
 def features_by_kind(plan: TrainingPlan, kinds: Sequence[Kind]) -> dict[str, Features]:
-    found = {
-        kind.name: plan.workspace.remember(
-            "speech_features", kind.depends_on, functools.partial(_features, kind, plan.seed)
-        )
-        for kind in kinds
-    }
-    return {name: features for name, features in found.items() if len(features.statistics)}
+    by_kind = {}
+    for kind in kinds:
+        if windows := heard(plan, kind):
+            make = functools.partial(_features, windows)
+            rows = remember_each(plan.workspace, f"{kind.name}_features", kind.depends_on, len(windows), make)
+            spectrograms, statistics = np.split(np.array(rows), [np.prod(SHAPE)], axis=1)
+            by_kind[kind.name] = Features(statistics, spectrograms.reshape(-1, *SHAPE))
+    return by_kind
 
 
-def _features(kind: Kind, seed: int) -> Features:
-    statistics, spectrograms = [], []
-    progress = tqdm(kind.sounds(), f"hearing {kind.name.replace('_', ' ')}", mininterval=2)
-    for number, samples in enumerate(progress, start=kind.first):
-        if window := as_scanned(samples, np.random.default_rng([seed, number])):
-            statistics.append(encode(window, encoder())["statistics"][0])
-            spectrograms.append(spectrogram_image(window.samples))
-    return Features(np.array(statistics), np.array(spectrograms))
+def _features(windows: Sequence[Array], number: int) -> Array:
+    samples = np.array(windows[number], np.float32)
+    statistics = encoder().run("speech_encoder", samples=samples[None])["statistics"]
+    return np.concatenate([spectrogram_image(samples), statistics], axis=None)

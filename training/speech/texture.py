@@ -1,6 +1,5 @@
 """Training the texture CNN on one-second cuts."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,15 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from tqdm import tqdm
 
 from deepsift.serving.bundle import Weights
 from deepsift.serving.networks.catalogue import to_network, to_weights
 from deepsift.serving.networks.speech.texture import TextureCnn
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
 from deepsift.training.plan import TrainingPlan
-from deepsift.training.speech.corpus import as_scanned
-from deepsift.training.speech.kinds import GENUINE, Kind, teaches
+from deepsift.training.speech.kinds import GENUINE, Kind, heard, teaches
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.media.values import SAMPLE_RATE
 
@@ -25,14 +22,7 @@ _CUTS_PER_LABEL = 16
 
 def train_texture(plan: TrainingPlan, kinds: Sequence[Kind]) -> Weights:
     recipe, base = plan.recipe.speech, plan.base_weights("speech_texture")
-    windows = {
-        kind.name: plan.workspace.remember(
-            "speech_windows",
-            [kind.depends_on, recipe.texture_augmentations],
-            functools.partial(_heard, kind, recipe.texture_augmentations, plan.rng(f"texture {kind.name}")),
-        )
-        for kind in kinds
-    }
+    windows = {kind.name: found for kind in kinds if (found := heard(plan, kind, recipe.texture_augmentations))}
     torch.manual_seed(plan.seed)
     arguments = base.network["arguments"] if base else {"channels": list(recipe.texture_channels)}
     cnn = to_network(base) if base else TextureCnn(**arguments)
@@ -64,8 +54,3 @@ def fit_texture(
         return functional.binary_cross_entropy_with_logits(logits, labels, counted)
 
     fit(cnn, loss, schedule, seed, checkpoint)
-
-
-def _heard(kind: Kind, times: int, rng: Random) -> list[Array]:
-    sounds = tqdm([*kind.sounds()] * times, f"degrading {kind.name.replace('_', ' ')}", mininterval=2)
-    return [window.samples.astype(np.float16) for samples in sounds if (window := as_scanned(samples, rng))]

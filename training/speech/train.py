@@ -105,9 +105,8 @@ def _held_out(plan: TrainingPlan) -> list[HeldOutExample]:
     recordings = load_speech(plan.held_out, plan.workspace)
     sounds = [(r.example.is_fake_in("speech"), r.example.group, r.samples) for r in recordings]
     if not any(is_fake for is_fake, *_ in sounds):
-        some = sounds[: plan.recipe.held_out]
-        made = synthesise("world", [samples for *_, samples in some], plan.rng("speech trials"))
-        sounds += [(True, group, samples) for (_, group, _), samples in zip(some, made, strict=True)]
+        rng, some = plan.rng("speech trials"), sounds[: plan.recipe.held_out]
+        sounds += [(True, group, synthesise("world", samples, rng)) for _, group, samples in some]
     return [
         _held_out_example(is_fake, group, window)
         for is_fake, group, samples in sounds
