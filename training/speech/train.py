@@ -34,8 +34,10 @@ from deepsift.transforms.verdicts.policy import Cue
 # Beside the others the 50×34 CNN loses as much as it gains, so it is reported but not weighed.
 _CUES = {
     "vocoder_comb": Cue({"speech_comb": 1.0}, discount=1.5),  # hum and music give it a long tail
-    "neural_speech": Cue({"speech_neural": 0.6, "speech_texture_neural": 0.4, "speech_cnn": 0.0}),
-    "classical_vocoder": Cue({"speech_vocoder": 0.65, "speech_texture_vocoder": 0.35}, discount=0.5),
+    "neural_speech": Cue(
+        {"speech_comb": 0.5, "speech_neural": 0.3, "speech_texture_neural": 0.2, "speech_cnn": 0.0}, discount=0.25
+    ),
+    "classical_vocoder": Cue({"speech_vocoder": 0.65, "speech_texture_vocoder": 0.35}),
 }
 _INVERSE_PENALTY = 0.001
 _CNN_BATCH = 64
