@@ -75,8 +75,11 @@ def join(clips: Sequence[Path], path: Path) -> Path:
     script.write_text("".join("file '{}'\n".format(str(clip.resolve()).replace("'", r"'\''")) for clip in clips))
     with av.open(str(script), format="concat", options={"safe": "0"}) as source, av.open(str(path), "w") as target:
         streams = {stream.index: target.add_stream_from_template(stream) for stream in source.streams}
+        latest: dict[int, int] = {}
         for packet in source.demux():
-            if packet.size:
+            # A clip's sound may begin before its picture, and so overlap the end of the clip before it.
+            if packet.dts is not None and packet.dts > latest.get(packet.stream.index, packet.dts - 1):
+                latest[packet.stream.index] = packet.dts
                 packet.stream = streams[packet.stream.index]
                 target.mux(packet)
     return path

@@ -1,6 +1,6 @@
 """A stream under steady load: memory over time, delay to each row, and one row for each upload.
 
-Usage: python -m benchmarks.soak folder|subscription [MINUTES]
+Usage: python -m benchmarks.soak folder|subscription [MINUTES [SECONDS_BETWEEN_UPLOADS]]
 `subscription` runs on the emulators from .ci/install-services, and sends every notice twice.
 """
 
@@ -22,7 +22,6 @@ from deepsift.transforms.results.reader import read_files
 from deepsift.transforms.sources import storage
 from tests import services
 
-_GAP_SECONDS = 3
 _IDLE_SECONDS = 20
 
 Source = tuple[list[str], Callable[[str], object]]  # the arguments that watch it, and a way to upload to it
@@ -50,16 +49,16 @@ def subscription() -> Iterator[Source]:
         yield ["--subscription", path], upload
 
 
-def soak(source: Source, minutes: int, results: str) -> None:
+def soak(source: Source, results: str, minutes: int = 15, gap_seconds: int = 3) -> None:
     arguments, upload = source
     sent: dict[str, float] = {}
     with subprocess.Popen([DEEPSIFT, "watch", *arguments, "--output", results], stdout=subprocess.DEVNULL) as watcher:
         time.sleep(_IDLE_SECONDS)
         for minute in range(1, minutes + 1):
-            for _ in range(60 // _GAP_SECONDS):
+            for _ in range(60 // gap_seconds):
                 sent[name := f"{len(sent)}.mp4"] = time.time()
                 upload(name)
-                time.sleep(_GAP_SECONDS)
+                time.sleep(gap_seconds)
             print(f"minute {minute}: {resident_megabytes(watcher.pid):.0f} MB", flush=True)
         time.sleep(_IDLE_SECONDS)
         print(f"idle: {psutil.Process(watcher.pid).cpu_percent(_IDLE_SECONDS):.1f}% of a core")
@@ -77,4 +76,4 @@ def soak(source: Source, minutes: int, results: str) -> None:
 if __name__ == "__main__":
     opened = {"folder": folder, "subscription": subscription}[sys.argv[1]]
     with opened() as watched, tempfile.TemporaryDirectory() as scratch:
-        soak(watched, int(sys.argv[2]) if sys.argv[2:] else 15, scratch)
+        soak(watched, scratch, *map(int, sys.argv[2:]))
