@@ -14,6 +14,8 @@ from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.perception.faces import topology
 
 _NO_DELAY = {"tune": "zerolatency"}
+_CRISP_SHARE = 0.3
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 def as_filmed(frames: Sequence[Face], rng: Random) -> list[Face]:
@@ -28,8 +30,11 @@ def as_uploaded(frames: Sequence[Face], rng: Random) -> list[Face]:
     """Scaling, filtering and compression: what happens afterwards."""
     scale = min(1.0, np.interp(rng.random(), [0, 0.1, 0.5, 0.8, 1], [56, 90, 150, 224, 300]) / frames[0].pixels)
     size = even_size(frames[0].image, scale)
-    images = [cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA) for frame in frames]
+    shrinking = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_LANCZOS4], p=[0.6, 0.2, 0.2]))
+    images = [cv2.resize(frame.image, size, interpolation=shrinking) for frame in frames]
     seed = rng.integers(2**32)
+    if rng.random() < _CRISP_SHARE:
+        images = [_crisp(image, np.random.default_rng(seed + 1)) for image in images]
     images = compress([filtered(image, np.random.default_rng(seed)) for image in images], rng)
     if rng.random() < 0.2:  # enlarged and uploaded again
         size = even_size(images[0], max(1.0, 200 / (scale * frames[0].pixels)))
@@ -69,6 +74,20 @@ def even_size(image: Image, scale: float) -> tuple[int, ...]:
 def _with_landmarks(resized: list[Image], frames: Sequence[Face]) -> list[Face]:
     stretch = np.divide(resized[0].shape[1::-1], frames[0].image.shape[1::-1]).astype(np.float32)
     return [Face(image, (frame.landmarks + 0.5) * stretch - 0.5) for image, frame in zip(resized, frames, strict=True)]
+
+
+def _crisp(image: Image, rng: Random) -> Image:
+    """Smooth skin and hard, jagged edges: a beauty filter, or large video that was shrunk without blurring it first."""
+    if rng.random() < 0.6:
+        image = cv2.bilateralFilter(image, 5, rng.uniform(10, 40), 2)
+    large = cv2.resize(image, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    for _ in range(rng.integers(1, 3)):  # a shock filter: each pixel moves towards the nearer side of its edge
+        low, high = cv2.erode(large, _NEIGHBOURS), cv2.dilate(large, _NEIGHBOURS)
+        is_high = cv2.cvtColor(cv2.subtract(large, low), cv2.COLOR_RGB2GRAY) > cv2.cvtColor(cv2.subtract(high, large), cv2.COLOR_RGB2GRAY)
+        large = cv2.addWeighted(large, 0.4, np.where(is_high[..., None], high, low), 0.6, 0)
+    shrinking = int(rng.choice([cv2.INTER_NEAREST_EXACT, cv2.INTER_CUBIC, cv2.INTER_AREA]))
+    image = cv2.resize(large, image.shape[1::-1], interpolation=shrinking)
+    return sharpen(image, rng) if rng.random() < 0.3 else image
 
 
 def _head_movement(landmarks: Array, shape: tuple[int, ...], rng: Random) -> Array:

@@ -1,7 +1,7 @@
 """Training examples: a genuine patch beside a generated one that went through the same handling."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -17,6 +17,7 @@ from deepsift.transforms.detectors.generated.patches import PATCH_PIXELS
 
 _MOST_LABELLED_SHARE, _LABELLED_FAKES_FOR_MOST = 0.5, 2000  # a few would only be learnt by heart
 _LABELLED_SIDE = 320
+_POOR_VIDEO_SHARE = 0.45
 _CANVAS = PATCH_PIXELS + 16  # so that a codec's grid can lie anywhere in the patch
 _WHOLE = np.ones((MASK_PIXELS, MASK_PIXELS), np.float32)
 
@@ -26,6 +27,10 @@ class PatchPairs:
     reconstructions: Sequence[Reconstruction[None]]
     genuine: PictureCorpus
     labelled_fakes: PictureCorpus
+    streamed_share: float = 0.0
+
+    def with_poor_video(self) -> "PatchPairs":
+        return replace(self, streamed_share=_POOR_VIDEO_SHARE)
 
     def draw(self, rng: Random) -> CropPair:
         if rng.random() < _MOST_LABELLED_SHARE * min(1.0, len(self.labelled_fakes) / _LABELLED_FAKES_FOR_MOST):
@@ -35,6 +40,8 @@ class PatchPairs:
             strength = rng.uniform(0.6, 1) if rng.random() < 0.25 else 1.0  # newer decoders err less than ours
             sides = [made.original, cv2.addWeighted(made.colour_matched(), strength, made.original, 1 - strength, 0)]
         seed = rng.integers(2**32)
+        if seed < self.streamed_share * 2**32:
+            sides = [as_streamed(side, np.random.default_rng(seed + 1)) for side in sides]
         genuine, generated = (as_uploaded(_refocused(side, rng), np.random.default_rng(seed)) for side in sides)
         return CropPair(genuine, generated, _WHOLE)
 
@@ -57,6 +64,26 @@ def as_uploaded(tile: Image, rng: Random) -> Image:
     return image[top : top + PATCH_PIXELS, left : left + PATCH_PIXELS]
 
 
+def as_streamed(tile: Image, rng: Random) -> Image:
+    """Video that was filmed in motion, denoised and encoded hard before. It looks smoothed, as a generator's does."""
+    top, left = rng.integers(len(tile) - _CANVAS + 1, size=2)
+    image = cv2.resize(tile, (_CANVAS, _CANVAS), interpolation=cv2.INTER_AREA) if rng.random() < 0.4 else tile[top : top + _CANVAS, left : left + _CANVAS]
+    side = 2 * round(_CANVAS / 2 / rng.choice([1, rng.uniform(1, 2.5)]))
+    image = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
+    image = cv2.addWeighted(image, 0.5, _moved(image, rng), 0.5, 0) if rng.random() < 0.25 else image
+    image = cv2.bilateralFilter(image, 5, rng.uniform(8, 30), 2) if rng.random() < 0.3 else image
+    earlier = _moved(image, rng)
+    options = {"qp": str(rng.integers(22, 37)), "preset": "veryfast", "tune": "zerolatency"}
+    image = through_codec([image], "libx264", options, [_moved(earlier, rng), earlier])[0]
+    return cv2.resize(image, (_CANVAS, _CANVAS), interpolation=int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_LANCZOS4])))
+
+
+def _moved(image: Image, rng: Random) -> Image:
+    matrix: Array = cv2.getRotationMatrix2D(rng.uniform(0, len(image), 2).tolist(), rng.normal(0, 0.4), 1)
+    matrix[:, 2] += rng.normal(0, 1.5, 2)
+    return cv2.warpAffine(image, matrix, image.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+
+
 def _refocused(tile: Image, rng: Random) -> Image:
     """Each side on its own, so that sharpness tells nothing."""
     chance = rng.random()
@@ -69,12 +96,7 @@ def _compressed(image: Image, rng: Random) -> Image:
     match rng.choice(["h264", "mpeg4", "jpeg", "webp", "none"], p=[0.5, 0.04, 0.24, 0.05, 0.17]):
         case "h264":
             options = {"qp": str(round(rng.triangular(14, 24, 36))), "preset": "veryfast", "tune": "zerolatency"}
-            moved: Array = cv2.getRotationMatrix2D(rng.uniform(0, len(image), 2).tolist(), rng.normal(0, 0.4), 1)
-            moved[:, 2] += rng.normal(0, 1.5, 2)
-            earlier = cv2.warpAffine(
-                image, moved, image.shape[1::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
-            )
-            return through_codec([image], "libx264", options, [earlier])[0]
+            return through_codec([image], "libx264", options, [_moved(image, rng)])[0]
         case "mpeg4":
             return through_codec([image], "mpeg4", dict.fromkeys(["qmin", "qmax"], str(rng.integers(2, 7))))[0]
         case "jpeg":

@@ -41,7 +41,7 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     checkpoint = plan.workspace.path(_MODEL, plan.inputs(plan.learn_from, _MODEL), recipe)
     train_transformer(
         network,
-        lambda detector: train_on_pairs(detector, pairs.draw, pairs.draw, recipe.transformer, plan.seed, checkpoint),
+        lambda detector: train_on_pairs(detector, pairs.draw, pairs.with_poor_video().draw, recipe.transformer, plan.seed, checkpoint),
         plan.recipe.rank,
         from_dino=plan.recipe.pretrained and not base,
     )
