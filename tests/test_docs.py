@@ -45,6 +45,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_starter_is_small_and_help_imports_nothing_heavy():
-    assert sum(len(weights.onnx) for weights in load_bundle().weights.values()) < 40e6
+    assert sum(len(weights.onnx) for weights in load_bundle().weights.values()) < 60e6
     code = "import sys, deepsift.pipelines.cli; print({'numpy', 'apache_beam', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -138,8 +138,8 @@ def fit_branch(
 def threshold_for(genuine: Array, rate: float) -> float:
     """A level that a further genuine value reaches with at most the chance `rate`.
 
-    Given enough values this is one of them and assumes nothing. Otherwise it extrapolates a normal
-    upper tail, but never to below a value that was seen.
+    Given enough values this is one of them and assumes nothing. Otherwise it extrapolates the upper tail, as a normal
+    and as an exponential one, and takes the higher level. That is never below a value that was seen.
     """
     count = len(genuine)
     rank = math.ceil(round((count + 1) * (1 - rate), 6))
@@ -148,7 +148,11 @@ def threshold_for(genuine: Array, rate: float) -> float:
         return seen
     centre, spread = _upper_half(genuine)
     # A spread taken from one side of a median is as uncertain as a plain one from a quarter of the values.
-    return max(seen, centre + spread * float(stats.t.isf(rate, count / 4)) * math.sqrt(1 + 1 / count))
+    normal = centre + spread * float(stats.t.isf(rate, count / 4)) * math.sqrt(1 + 1 / count)
+    # Genuine uploads have a heavier tail than a normal one, so a second estimate rests on their top tenth alone.
+    start, *top = np.sort(genuine)[-max(2, count // 10) - 1 :]
+    exponential = start + (np.mean(top) - start) * math.log(len(top) / (count + 1) / rate)
+    return max(seen, normal, float(exponential))
 
 
 def evidence_of(spans: Spans, rules: BranchPolicy) -> float | None:

@@ -52,7 +52,7 @@ class HeldOutExample:
 @dataclass(frozen=True)
 class TrainedDetector:
     weights: Mapping[str, Weights]
-    cues: Mapping[str, Cue]
+    cues: Mapping[str, Cue]  # none, if its weights judge only stills
     held_out: Sequence[HeldOutExample]
     pretrained: Mapping[str, Pretrained] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)

@@ -152,6 +152,8 @@ PRESETS = {
 def _scaled(value: Any, effort: float, rate: float, *, is_amount: bool = False) -> Any:
     if isinstance(value, Schedule):
         return replace(value, steps=max(1, round(value.steps * effort)), learning_rate=value.learning_rate * rate)
+    if isinstance(value, DetectorSchedules):  # a run that is cut to a few steps is a check, and needs no full ones
+        value = replace(value, pairs=max(2, min(value.pairs, round(value.pairs * effort * 100))))
     if is_dataclass(value) and not isinstance(value, type):
         parts = {
             f.name: _scaled(getattr(value, f.name), effort, rate, is_amount="scales" in f.metadata)

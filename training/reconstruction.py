@@ -54,11 +54,11 @@ def reconstructions(
         return list(map(Reconstruction, images, decoded, notes))
 
     size = min(_BATCH, recipe.count)
-    inputs = [depends_on, recipe.autoencoders, recipe.sides, size]
+    inputs = plan.workspace.path(name, depends_on, recipe.autoencoders, recipe.sides, size).name
     return [
         made
         for number in trange(
             recipe.count // size if recipe.autoencoders else 0, desc=name.replace("_", " "), mininterval=2
         )
-        for made in plan.workspace.remember(name, [*inputs, number], lambda: batch(number))  # noqa: B023
+        for made in plan.workspace.remember(name, [inputs, number], lambda: batch(number))  # noqa: B023
     ]

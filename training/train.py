@@ -1,10 +1,11 @@
 """Training a bundle: the branches in turn, each measured and given thresholds on held-out groups."""
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from deepsift.training.metrics import Scores, measure, with_interval
 from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.results.record import Span
-from deepsift.transforms.verdicts.policy import BranchPolicy, Policy
+from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 
 _FALSE_ALARM_RATE = 0.01
 _SLOPE = 2.0  # puts the median genuine upload near a score of 0.005
@@ -67,14 +68,29 @@ def _assess(
     branch: str, trained: TrainedDetector, bundle: Bundle, base: Bundle | None, sharing: int
 ) -> tuple[BranchPolicy, str]:
     earlier = Policy.from_json(base.policy).branches.get(branch) if base else None
-    rules = BranchPolicy(trained.cues, 0.0, _SLOPE)
-    if earlier:  # its cues keep their fitted weights, and those that it lacked are added
-        rules = replace(earlier, cues={**trained.cues, **earlier.cues})
-    # Stills have thresholds of their own, which only `calibrate` can set for the new weights.
-    stills = rules.image or (
-        BranchPolicy(trained.image_cues, 0.0, _SLOPE, full_seconds=0) if trained.image_cues else None
-    )
-    rules = replace(rules, image=stills and replace(stills, threshold=_OUT_OF_REACH))
+    stills = _with_cues(earlier and earlier.image, trained.image_cues, full_seconds=0)
+    if not trained.cues:  # no weights judge its video, so the thresholds for that still hold
+        fitted, line = _fit(branch, trained, bundle, stills, base, earlier and earlier.image, sharing)
+        return replace(earlier or Policy.from_json(load_bundle().policy).branches[branch], image=fitted), line
+    fitted, line = _fit(branch, trained, bundle, _with_cues(earlier, trained.cues), base, earlier, sharing)
+    # The held-out examples are tracks, so only `calibrate` can set a threshold for stills.
+    return replace(fitted, image=replace(stills, threshold=_OUT_OF_REACH) if stills.cues else None), line
+
+
+def _with_cues(earlier: BranchPolicy | None, cues: Mapping[str, Cue], **defaults: Any) -> BranchPolicy:
+    """Earlier cues keep their fitted weights, and those that were lacking are added."""
+    return replace(earlier, cues={**cues, **earlier.cues}) if earlier else BranchPolicy(cues, 0.0, _SLOPE, **defaults)
+
+
+def _fit(
+    branch: str,
+    trained: TrainedDetector,
+    bundle: Bundle,
+    rules: BranchPolicy,
+    base: Bundle | None,
+    earlier: BranchPolicy | None,
+    sharing: int,
+) -> tuple[BranchPolicy, str]:
     judged = _judge(branch, trained.held_out, bundle)
     genuine = [spans for example, spans in judged if not example.is_fake]
     if len(genuine) >= FEWEST_GENUINE:

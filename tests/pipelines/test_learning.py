@@ -8,6 +8,7 @@ import pytest
 
 from deepsift.pipelines.arguments import build_parser
 from deepsift.pipelines.commands import learning
+from deepsift.training import reconstruction
 from deepsift.training.labels import LabelsError, read_labels
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.recipes import PRESETS
@@ -154,8 +155,10 @@ def test_fine_tuning_one_branch_keeps_the_others(labels, tmp_path, scan):
     assert scan(media.SAMPLE, str(tmp_path / "bundle")).speech_score == scan(media.SAMPLE).speech_score
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path, scan, talking_clip):
+@pytest.mark.parametrize("preset", ["gpu", "paper"])
+def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path, scan, talking_clip, monkeypatch):
+    # The autoencoders take seconds for each picture, and have a test of their own.
+    monkeypatch.setattr(reconstruction, "reconstruct", lambda name, images, noise: images // 16 * 16)
     recipe = without_synthetic_speech(PRESETS[preset].scaled(1e-4))
     recipe = replace(
         recipe, pretrained=False, faces=replace(recipe.faces, batch=2), lips=replace(recipe.lips, sequences=30)
@@ -167,5 +170,7 @@ def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path
     assert {"face_gru", "speech_cnn", "lip_sync", "lip_look", "lip_emotion", "lip_method_tool0"} <= {
         signal.name for signal in record.signals
     }
+    assert ("face_transformer_decoded" in {signal.name for signal in record.signals}) == (preset == "gpu")
+    assert set(bundle.policy) == set(load_bundle().policy) and "generated_transformer" in bundle.weights
     assert record.verdict == "not_flagged"  # one held-out upload is too few to trust any threshold
     assert record.face_score != record.speech_score  # but the scores still rank

@@ -107,6 +107,11 @@ def test_a_threshold_holds_its_rate_on_new_uploads(count):
     assert 0.003 < np.mean(rates) < 0.013
 
 
+def test_an_extrapolated_threshold_allows_for_a_heavy_tail():
+    rng = np.random.default_rng(0)
+    assert np.mean([stats.laplace.sf(threshold_for(rng.laplace(size=150), 0.002)) for _ in range(300)]) < 0.0033
+
+
 def test_genuine_uploads_alone_set_a_threshold_and_too_few_are_named():
     rows = scanned(np.random.default_rng(0).normal(7, 3, 200))  # nearly all flagged before
     fitted = calibrate(POLICY, rows, 0.01)

@@ -83,7 +83,9 @@ def _crisp(image: Image, rng: Random) -> Image:
     large = cv2.resize(image, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
     for _ in range(rng.integers(1, 3)):  # a shock filter: each pixel moves towards the nearer side of its edge
         low, high = cv2.erode(large, _NEIGHBOURS), cv2.dilate(large, _NEIGHBOURS)
-        is_high = cv2.cvtColor(cv2.subtract(large, low), cv2.COLOR_RGB2GRAY) > cv2.cvtColor(cv2.subtract(high, large), cv2.COLOR_RGB2GRAY)
+        is_high = cv2.cvtColor(cv2.subtract(large, low), cv2.COLOR_RGB2GRAY) > cv2.cvtColor(
+            cv2.subtract(high, large), cv2.COLOR_RGB2GRAY
+        )
         large = cv2.addWeighted(large, 0.4, np.where(is_high[..., None], high, low), 0.6, 0)
     shrinking = int(rng.choice([cv2.INTER_NEAREST_EXACT, cv2.INTER_CUBIC, cv2.INTER_AREA]))
     image = cv2.resize(large, image.shape[1::-1], interpolation=shrinking)

@@ -67,7 +67,11 @@ def as_uploaded(tile: Image, rng: Random) -> Image:
 def as_streamed(tile: Image, rng: Random) -> Image:
     """Video that was filmed in motion, denoised and encoded hard before. It looks smoothed, as a generator's does."""
     top, left = rng.integers(len(tile) - _CANVAS + 1, size=2)
-    image = cv2.resize(tile, (_CANVAS, _CANVAS), interpolation=cv2.INTER_AREA) if rng.random() < 0.4 else tile[top : top + _CANVAS, left : left + _CANVAS]
+    image = (
+        cv2.resize(tile, (_CANVAS, _CANVAS), interpolation=cv2.INTER_AREA)
+        if rng.random() < 0.4
+        else tile[top : top + _CANVAS, left : left + _CANVAS]
+    )
     side = 2 * round(_CANVAS / 2 / rng.choice([1, rng.uniform(1, 2.5)]))
     image = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
     image = cv2.addWeighted(image, 0.5, _moved(image, rng), 0.5, 0) if rng.random() < 0.25 else image
@@ -75,7 +79,11 @@ def as_streamed(tile: Image, rng: Random) -> Image:
     earlier = _moved(image, rng)
     options = {"qp": str(rng.integers(22, 37)), "preset": "veryfast", "tune": "zerolatency"}
     image = through_codec([image], "libx264", options, [_moved(earlier, rng), earlier])[0]
-    return cv2.resize(image, (_CANVAS, _CANVAS), interpolation=int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_LANCZOS4])))
+    return cv2.resize(
+        image,
+        (_CANVAS, _CANVAS),
+        interpolation=int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_LANCZOS4])),
+    )
 
 
 def _moved(image: Image, rng: Random) -> Image:

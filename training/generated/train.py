@@ -22,12 +22,12 @@ from deepsift.transforms.results.record import Signal
 from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.policy import Cue
 
-_TEXTURE = {"generated_texture": Cue({"generated_texture": 1.0})}
-_CUES = _TEXTURE | {"decoder_lattice": Cue({"generated_lattice_16": 0.7, "generated_lattice_8": 0.3})}
-# Some JPEG encoders round with a bias, which repeats every 8 pixels too.
-_IMAGE_CUES = _TEXTURE | {"decoder_lattice": Cue({"generated_lattice_16": 1.0})}
+# Stills leave out the lattice of 8 pixels, since some JPEG encoders round with a bias that repeats as often.
+_IMAGE_CUES = {
+    "generated_texture": Cue({"generated_texture": 1.0}),
+    "decoder_lattice": Cue({"generated_lattice_16": 1.0}),
+}
 _MODEL = "generated_transformer"
-_HELD_OUT_PATCHES = 4
 
 
 def train(plan: TrainingPlan) -> TrainedDetector:
@@ -41,13 +41,15 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     checkpoint = plan.workspace.path(_MODEL, plan.inputs(plan.learn_from, _MODEL), recipe)
     train_transformer(
         network,
-        lambda detector: train_on_pairs(detector, pairs.draw, pairs.with_poor_video().draw, recipe.transformer, plan.seed, checkpoint),
+        lambda detector: train_on_pairs(
+            detector, pairs.draw, pairs.with_poor_video().draw, recipe.transformer, plan.seed, checkpoint
+        ),
         plan.recipe.rank,
         from_dino=plan.recipe.pretrained and not base,
     )
     crops = torch.zeros(1, PATCH_PIXELS, PATCH_PIXELS, 3, dtype=torch.uint8)
     weights = {_MODEL: to_weights(network, arguments, {"crops": crops}, ["logit"])}
-    return TrainedDetector(weights, _CUES, _held_out(plan), settings={"generated": {}}, image_cues=_IMAGE_CUES)
+    return TrainedDetector(weights, {}, _held_out(plan), settings={"generated": {}}, image_cues=_IMAGE_CUES)
 
 
 def _corpora(plan: TrainingPlan, examples: Sequence[Example]) -> tuple[PictureCorpus, PictureCorpus]:
@@ -79,8 +81,8 @@ def _held_out(plan: TrainingPlan) -> list[HeldOutExample]:
 
 
 def _held_out_example(example: Example, picture: Image) -> HeldOutExample:
-    def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
-        patches = patches_of(picture, _HELD_OUT_PATCHES)
+    def signals(models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
+        patches = patches_of(picture) if "generated" in settings else []
         return signals_from(generated_texture=float(np.mean(patch_logits(patches, models)))) if patches else []
 
     return HeldOutExample(example.is_fake, example.group, signals)

@@ -80,12 +80,12 @@ class Case:
         return faces[0] if len(faces) == 1 else None
 
 
-def grad_cam(encoder: Any, head: Callable[[Any], Any], crop: Image) -> Array:
+def grad_cam(encoder: Any, head: Callable[[Any], Any], crop: Image, output: int | slice = np.s_[:]) -> Array:
     """How much each place adds to the logit that `head` takes from the mean feature (Selvaraju et al., 2017)."""
     import torch
 
     feature_map = encoder.feature_map(torch.tensor(crop[None])).detach().requires_grad_()
-    (gradient,) = torch.autograd.grad(head(feature_map.mean(dim=(2, 3))).mean(), feature_map)
+    (gradient,) = torch.autograd.grad(head(feature_map.mean(dim=(2, 3)))[:, output].mean(), feature_map)
     logits = (gradient.sum(dim=(2, 3), keepdim=True) * feature_map).sum(dim=1)[0].detach().numpy()
     return np.asarray(cv2.resize(logits, crop.shape[1::-1], interpolation=cv2.INTER_CUBIC))
 

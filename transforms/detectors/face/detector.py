@@ -56,11 +56,19 @@ class FaceDetector(Detector):
         "a face shows traces of having been swapped or redrawn",
         "Beauty filters, heavy make-up and hard compression leave similar traces.",
     )
-    reasons: ClassVar = {"face_manipulated": explanation}
+    reasons: ClassVar = {
+        "face_manipulated": explanation,
+        "face_generated": Explanation(
+            "a face looks drawn by a generator, as in today's swaps, lip-syncs and talking heads",
+            "AI upscaling and face restoration of genuine video leave the same traces.",
+        ),
+    }
     signals: ClassVar = {
         "face_weighting": "Traces of blending in the face, weighted by frame",
         "face_gru": "The same traces, followed through time",
         "face_transformer": "Part of the face at odds with the rest",
+        "face_weighting_decoded": "Traces of a latent decoder in the face, weighted by frame",
+        "face_transformer_decoded": "Eyes, teeth and skin as a latent decoder draws them",
     }
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:

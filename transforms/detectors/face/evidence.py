@@ -10,11 +10,13 @@ from deepsift.transforms.detectors.evidence import Case, Figure, grad_cam
 from deepsift.transforms.perception.faces.crops import face_crop
 from deepsift.transforms.verdicts.policy import Cue
 
-# By signal, the encoder and the network whose `logit` reads it. The GRU follows the weighting's logits.
+# By signal: the encoder, and the network, layer and output that read it. The GRU follows the weighting's logits.
 _NETWORKS = {
-    "face_transformer": ("face_transformer", "face_transformer"),
-    "face_weighting": ("face_encoder", "face_track"),
-    "face_gru": ("face_encoder", "face_track"),
+    "face_transformer": ("face_transformer", "face_transformer", "logit", 0),
+    "face_transformer_decoded": ("face_transformer", "face_transformer", "logit", 1),
+    "face_weighting": ("face_encoder", "face_track", "logit", 0),
+    "face_weighting_decoded": ("face_encoder", "face_track", "decoded", 0),
+    "face_gru": ("face_encoder", "face_track", "logit", 0),
 }
 
 
@@ -30,7 +32,11 @@ def figures(case: Case) -> list[Figure]:
 
 def heat_map(crop: Image, cue: Cue, network: Callable[[str], Any]) -> Array:
     heat = np.zeros(crop.shape[:2], np.float32)
-    for signal, (encoder, head) in _NETWORKS.items():
+    for signal, (encoder, head, layer, output) in _NETWORKS.items():
         if weight := cue.weights.get(signal):
-            heat += weight / sum(cue.weights.values()) * grad_cam(network(encoder), network(head).logit, crop)
+            heat += (
+                weight
+                / sum(cue.weights.values())
+                * grad_cam(network(encoder), getattr(network(head), layer), crop, output)
+            )
     return heat

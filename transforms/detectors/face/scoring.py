@@ -8,9 +8,9 @@ from deepsift.transforms.results.record import Signal
 from deepsift.transforms.signals import signals_from
 
 SPAN_CROPS = 12
-# A bundle that was trained without reconstructions gives no `_decoded` signal.
-TRANSFORMER_SIGNALS = ("face_transformer", "face_transformer_decoded")
 
+# A bundle that was trained without reconstructions gives no `_decoded` signal.
+_TRANSFORMER_SIGNALS = ("face_transformer", "face_transformer_decoded")
 _TRACK_SIGNALS = {"weighted": "face_weighting", "recurrent": "face_gru", "decoded": "face_weighting_decoded"}
 _BATCH = 4
 _TRANSFORMER_CROPS = 2  # each costs five times as much as in the encoder
@@ -24,5 +24,5 @@ def score_crops(crops: Array, models: Backend) -> list[Signal]:
     families = models.run("face_transformer", crops=np.stack(few))["logit"].mean(axis=0).tolist()
     return signals_from(
         **{_TRACK_SIGNALS[output]: logit.item() for output, logit in logits.items()},
-        **dict(zip(TRANSFORMER_SIGNALS, families, strict=False)),
+        **dict(zip(_TRANSFORMER_SIGNALS, families, strict=False)),
     )

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from deepsift.transforms.detectors.evidence import Case, Figure
 
 _SPAN_SECONDS = 4.0
-_STILL_PATCHES = 6
-_LOOK_GAP_SECONDS, _DENSE_LOOK_GAP_SECONDS = 2.0, 0.6
 _DENSE_SECONDS, _DENSE_GAP_SECONDS = 2.0, 0.12  # more frames at the start, which is all that a short clip has
 
 
@@ -37,7 +35,7 @@ class _Stretch:
     last_seconds: float = -1.0
     frames: int = 0
     cells: Array | None = None
-    patch_logits: list[float] = field(default_factory=list)
+    texture: float | None = None
 
 
 class GeneratedDetector(Detector):
@@ -62,7 +60,6 @@ class GeneratedDetector(Detector):
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
         self._has_transformer = "generated" in settings
-        self._next_look_seconds = 0.0
         self._stretch: _Stretch | None = None
         self._spans: list[Span] = []
         self._obstacles: collections.Counter[str] = collections.Counter()
@@ -75,7 +72,6 @@ class GeneratedDetector(Detector):
             or (scene.is_sampled and scene.seconds >= stretch.start_seconds + _SPAN_SECONDS)
         ):
             self._close()
-            self._next_look_seconds = scene.seconds
             stretch = self._stretch = _Stretch(scene.seconds, scene.stream, scene.picture.shape)
         is_dense = scene.seconds < _DENSE_SECONDS
         if scene.seconds - stretch.last_seconds >= _DENSE_GAP_SECONDS if is_dense else scene.is_sampled:
@@ -83,10 +79,9 @@ class GeneratedDetector(Detector):
             if (centre := lattice.centre_of(scene.picture, is_still=scene.is_still)) is not None:
                 stretch.cells = lattice.folded(centre) + (0 if stretch.cells is None else stretch.cells)
                 stretch.frames += 1
-        if self._has_transformer and scene.is_sampled and scene.seconds >= self._next_look_seconds:
-            self._next_look_seconds = scene.seconds + (_DENSE_LOOK_GAP_SECONDS if is_dense else _LOOK_GAP_SECONDS)
-            if patches := patches_of(scene.picture, _STILL_PATCHES if scene.is_still else 1):
-                stretch.patch_logits += patch_logits(patches, self.models).tolist()
+        # In video the transformer takes a codec's smoothing for a generator's, so it judges only stills.
+        if self._has_transformer and scene.is_still and (patches := patches_of(scene.picture)):
+            stretch.texture = float(patch_logits(patches, self.models).mean())
 
     def finish(self, perceived: Perceived) -> Findings:
         self._close(perceived.video_seconds)
@@ -110,8 +105,8 @@ class GeneratedDetector(Detector):
             self._obstacles[obstacle] += 1
             return
         logits = {f"generated_lattice_{period}": lattice.strength(cells, period) for period in lattice.PERIODS}
-        if stretch.patch_logits:
-            logits["generated_texture"] = float(np.mean(stretch.patch_logits))
+        if stretch.texture is not None:
+            logits["generated_texture"] = stretch.texture
         signals = signals_from(**logits)
         end = max(stretch.start_seconds, min(stretch.last_seconds + SECONDS_PER_SAMPLE, latest_seconds))
         self._spans.append(Span(self.branch, None, stretch.start_seconds, end, signals, stream=stretch.stream))
