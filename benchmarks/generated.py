@@ -1,0 +1,36 @@
+"""The generated branch alone, on videos that were encoded again. It needs an `ffmpeg` command.
+
+Usage: python -m benchmarks.generated LABELS.csv [TREATMENT...]
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.robustness import summary
+from deepsift.training.files import is_still
+from deepsift.training.labels import read_labels
+from deepsift.transforms import score_file
+
+# Each ends in x264 at CRF 23. The lattice is sought in the middle of a frame, so the rest need not be encoded.
+_MIDDLE = "crop='min(iw,768)':'min(ih,768)':'floor((iw-ow)/32)*16':'floor((ih-oh)/32)*16'"
+FILTERS = {
+    "reencoded": _MIDDLE,
+    "cropped": f"crop=iw-6:ih-10:6:10,{_MIDDLE}",
+    "doubled": f"scale=2*iw:2*ih,{_MIDDLE}",
+    "shrunk": f"scale=trunc(iw*3/8)*2:-2,{_MIDDLE}",
+}
+
+if __name__ == "__main__":
+    videos = [example for example in read_labels([Path(sys.argv[1])]) if not is_still(example.path)]
+    for name in sys.argv[2:] or FILTERS:
+        scanned = []
+        with tempfile.TemporaryDirectory() as scratch:
+            for example in videos:
+                clip = Path(scratch, "clip.mp4")
+                encoding = ["-an", "-vf", FILTERS[name], "-crf", "23", "-preset", "veryfast", "-threads", "1"]
+                subprocess.run(["ffmpeg", "-v", "error", "-y", "-i", example.path, *encoding, clip], check=True)
+                scanned.append((example, score_file(clip, detectors=["generated"])))
+        for line in summary(scanned):
+            print(f"{name}, {line}", flush=True)
