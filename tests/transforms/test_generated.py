@@ -60,6 +60,10 @@ def test_a_generated_insert_shows_where_it_is(tmp_path, scan):
     assert (worst.start_seconds, worst.end_seconds) == pytest.approx((8, 16), abs=0.1)
 
 
+def test_a_split_screen_is_no_lattice():
+    assert max(lattice.strength(lattice.folded(np.hstack([scenery(seed)] * 2)), 16) for seed in range(8)) < 3
+
+
 def test_graphics_and_thumbnails_are_not_judged(tmp_path, scan):
     sheet = np.full((SIDE, SIDE), 255, np.uint8)
     sheet[5::16] = sheet[:, 5::64] = 220

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from deepsift.transforms.detectors.evidence import Case, Figure
 
 _SPAN_SECONDS = 4.0
-_DENSE_SECONDS, _DENSE_GAP_SECONDS = 2.0, 0.12  # more frames at the start, which is all that a short clip has
+_DENSE_SECONDS = 2.0  # more frames are taken at the start, which is all that a short clip has
+# Video decoders draw frames in fours, each with a lattice of its own, so the frames taken lie a multiple of four apart.
+_DENSE_STEP, _STEP = 4, 12
 
 
 @dataclass
@@ -33,7 +35,8 @@ class _Stretch:
     stream: int
     shape: tuple[int, int]
     last_seconds: float = -1.0
-    frames: int = 0
+    seen: int = 0
+    taken: int = 0
     cells: Array | None = None
     texture: float | None = None
 
@@ -71,14 +74,15 @@ class GeneratedDetector(Detector):
             or (stretch.stream, stretch.shape) != (scene.stream, scene.picture.shape)
             or (scene.is_sampled and scene.seconds >= stretch.start_seconds + _SPAN_SECONDS)
         ):
-            self._close()
+            self._close(scene.seconds if stretch and stretch.stream == scene.stream else np.inf)
             stretch = self._stretch = _Stretch(scene.seconds, scene.stream, scene.picture.shape)
-        is_dense = scene.seconds < _DENSE_SECONDS
-        if scene.seconds - stretch.last_seconds >= _DENSE_GAP_SECONDS if is_dense else scene.is_sampled:
-            stretch.last_seconds = scene.seconds
-            if (centre := lattice.centre_of(scene.picture, is_still=scene.is_still)) is not None:
+        stretch.last_seconds, stretch.seen = scene.seconds, stretch.seen + 1
+        step = _DENSE_STEP if scene.seconds < _DENSE_SECONDS else _STEP
+        if (stretch.seen - 1) % step == 0:
+            centre = lattice.centre_of(scene.picture, is_still=scene.is_still)
+            if centre is not None:
                 stretch.cells = lattice.folded(centre) + (0 if stretch.cells is None else stretch.cells)
-                stretch.frames += 1
+                stretch.taken += 1
         # In video the transformer takes a codec's smoothing for a generator's, so it judges only stills.
         if self._has_transformer and scene.is_still and (patches := patches_of(scene.picture)):
             stretch.texture = float(patch_logits(patches, self.models).mean())
@@ -94,13 +98,13 @@ class GeneratedDetector(Detector):
 
         return figures(case)
 
-    def _close(self, latest_seconds: float = np.inf) -> None:
+    def _close(self, latest_seconds: float) -> None:
         if (stretch := self._stretch) is None:
             return
         if stretch.cells is None:
             self._obstacles["picture_too_small"] += 1
             return
-        cells = stretch.cells / stretch.frames
+        cells = stretch.cells / stretch.taken
         if obstacle := lattice.why_unusable(cells):
             self._obstacles[obstacle] += 1
             return

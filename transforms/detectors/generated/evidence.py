@@ -23,7 +23,8 @@ def figures(case: Case) -> list[Figure]:
     shown = list(case.frames(draw))
     if not folds:
         return shown
-    tile = sum(lattice.pattern(np.vstack(folds), period) for period in lattice.PERIODS)
+    cells = np.vstack([fold.reshape(-1, 1, lattice.TILE**2) for fold in folds])
+    tile = sum(lattice.pattern(cells, period) for period in lattice.PERIODS)
     grey = cv2.normalize(np.tile(tile, (_REPEATS, _REPEATS)), np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
     enlarged = cv2.resize(grey, (_SHOWN_PIXELS, _SHOWN_PIXELS), interpolation=cv2.INTER_NEAREST)
     return [*shown, Figure("What repeats every 16 pixels, amplified", cv2.cvtColor(enlarged, cv2.COLOR_GRAY2RGB))]

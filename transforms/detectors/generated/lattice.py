@@ -23,7 +23,7 @@ _NOISE_FLOOR = 1.0  # grey levels
 _TEXTURE_LEVELS = (0.15, 7.0)  # grey levels of fine detail
 _LEAST_TEXTURED_SHARE = 0.35
 _STRONGEST_LATTICE = 0.25
-_MOST_PER_PATTERN = 12.0  # in squared deviations, so that a few strong patterns cannot decide
+_MOST_PER_PATTERN = 11.0  # in squared deviations, so that a few strong patterns cannot decide
 
 
 def centre_of(picture: Picture, *, is_still: bool) -> Image | None:
@@ -34,7 +34,7 @@ def centre_of(picture: Picture, *, is_still: bool) -> Image | None:
 
 
 def folded(image: Image) -> Array:
-    """Cells × the pixels of a tile: the mean fine detail, with busy places turned down. Those of frames can be added.
+    """Rows × columns of cells × the pixels of a tile: the mean fine detail, with busy places turned down.
 
     Cells of text and drawings are zero. They are flat but for hard edges, and often regular by design.
     """
@@ -46,29 +46,35 @@ def folded(image: Image) -> Array:
     cells = detail.reshape(len(detail) // _CELL, tiles, TILE, -1, tiles, TILE).sum(axis=1).sum(axis=3)
     is_textured = cv2.inRange(power, *(np.array(level**2) for level in _TEXTURE_LEVELS))
     shares = cv2.resize(is_textured, None, fx=1 / _CELL, fy=1 / _CELL, interpolation=cv2.INTER_AREA) / 255
-    kept = (shares.reshape(-1, 1) >= _LEAST_TEXTURED_SHARE).astype(np.float32)
-    return np.asarray(cells.transpose(0, 2, 1, 3).reshape(-1, TILE**2) * kept / tiles**2)
+    kept = (shares[..., None] >= _LEAST_TEXTURED_SHARE).astype(np.float32)
+    return np.asarray(cells.transpose(0, 2, 1, 3).reshape(*shares.shape, -1) * kept / tiles**2)
 
 
 def why_unusable(cells: Array) -> str | None:
     """Of the mean over some frames."""
-    kept = cells[cells.any(axis=1)]
-    if len(kept) < max(_FEWEST_CELLS / 2, _LEAST_TEXTURED_SHARE * len(cells)):
+    kept = cells[cells.any(axis=2)]
+    if len(kept) < max(_FEWEST_CELLS / 2, _LEAST_TEXTURED_SHARE * cells[..., 0].size):
         return "not_photographic"
     # Tiles, dither and grids repeat too, but far more strongly than any decoder.
     return "regular_pattern" if kept.mean(axis=0).std() > _STRONGEST_LATTICE else None
 
 
 def strength(cells: Array, period: int) -> float:
-    """In standard deviations of a picture without a lattice."""
+    """How well cells agree, in standard deviations of a picture without a lattice.
+
+    Two cells in one row or column do not count, since a long edge or a split screen makes those agree too.
+    """
     amounts = cells @ _patterns(period)
-    agreement = amounts.sum(axis=0) ** 2 / ((amounts**2).sum(axis=0) + 1e-9)
-    return float(agreement.clip(max=_MOST_PER_PATTERN).mean() - 1) * math.sqrt(len(agreement) / 2)
+    alone = (amounts**2).sum(axis=(0, 1)) + 1e-9
+    in_rows, in_columns = ((amounts.sum(axis=axis) ** 2).sum(axis=0) / alone for axis in (1, 0))
+    agreement = amounts.sum(axis=(0, 1)) ** 2 / alone - in_rows - in_columns + 1
+    repetition = max(1.0, float(np.median(in_rows)), float(np.median(in_columns)))  # it widens what chance can give
+    return float((agreement / repetition).clip(max=_MOST_PER_PATTERN).mean()) * math.sqrt(len(agreement) / 2)
 
 
 def pattern(cells: Array, period: int) -> Array:
     """The tile that `strength` tests."""
-    return np.asarray(_patterns(period) @ (cells.mean(axis=0) @ _patterns(period))).reshape(TILE, TILE)
+    return np.asarray(_patterns(period) @ (cells.mean(axis=(0, 1)) @ _patterns(period))).reshape(TILE, TILE)
 
 
 def _middle(length: int, most: int) -> slice:
