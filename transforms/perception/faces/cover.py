@@ -20,6 +20,7 @@ from deepsift.transforms.perception.faces.tracks import Track
 
 _PIXELS, _MARGIN = 112, 1.15
 _PAINT = 128  # the networks take a flat grey bar for nothing, and an inpainted one for a forgery
+_PAINT_REACH = 4  # further rows, since the tips of letters look like a decoder's errors
 _CHEEKS_AND_NOSE = [6, 117, 118, 195, 346, 347]
 _MID_FOREHEAD = [9, 108, 151, 337]
 _EYES = topology.LEFT_EYE + topology.RIGHT_EYE + topology.BROWS
@@ -56,7 +57,8 @@ class Cover:
         corners = square.points_in_picture(np.array([[0, 0], [1, 0], [0, 1]]), size)
         first, right, below = self.square.points_in_crop(corners, _PIXELS)[:, 1]
         rows = first + np.add.outer((below - first) * np.arange(size), (right - first) * np.arange(size))
-        return np.asarray(self.text_rows[rows.round().astype(int).clip(0, _PIXELS - 1)])
+        painted = np.convolve(self.text_rows, np.ones(2 * _PAINT_REACH + 1), "same") > 0
+        return np.asarray(painted[rows.round().astype(int).clip(0, _PIXELS - 1)])
 
 
 class _Mouth(NamedTuple):
