@@ -107,7 +107,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_labels(train)
     train.add_argument("--output", required=True, metavar="BUNDLE")
     train.add_argument("--models", metavar="BUNDLE", help=f"fine-tune this bundle: {_BUNDLE}")
-    train.add_argument("--preset", choices=["starter", "paper"], default="starter")
+    train.add_argument("--preset", choices=["starter", "gpu", "paper"], default="starter")
     train.add_argument("--branch", action="append", metavar="NAME", help="train only this detector; repeatable")
     train.add_argument("--effort", type=_positive(float), help="scale steps and synthetic data (1; 0.1 to fine-tune)")
     train.add_argument(

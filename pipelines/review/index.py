@@ -16,7 +16,7 @@ from deepsift.transforms.results.files import ResultsError, read_file
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.results.record import SCHEMA, Record, from_table
 
-_COLUMNS = [*UPLOAD_KEYS, "status", "verdict", "score", "reasons", "media_type", "attributes", "content_sha256"]
+_COLUMNS = [*UPLOAD_KEYS, "status", "score", "reasons", "media_type", "attributes", "content_sha256"]
 _READERS = 4
 _FIRST_ROUND_SECONDS = 1.0
 _POLL_SECONDS = 2.0

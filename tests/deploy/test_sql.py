@@ -86,13 +86,14 @@ def test_the_library_the_report_and_both_views_agree_on_the_current_row(tmp_path
         "/found later": ({"source_version": "missing", "uploaded_at": None}, {"hours": 1}),
         "/deleted later": ({"source_version": "missing", "uploaded_at": None, "hours": 1}, {}),
         "/narrowed later": ({"scope": narrowed, "hours": 1}, {}),
+        "/flagged by a narrowed scan": ({}, {"scope": narrowed, "verdict": "flagged", "hours": 1}),
         "/replaced, then narrowed": ({}, {"source_version": "2", "scope": narrowed, "hours": 1}),
         "/new weights": ({}, {"model_version": "n", "hours": 30}),
         "/at the same moment": ({}, {}),
     }
     for uri, (superseded, current) in superseded_and_current.items():
         rows = [record(f"wins {uri}", uri=uri, **current), record(f"loses {uri}", uri=uri, **superseded)]
-        write_records(str(tmp_path), [replace(row, verdict="not_flagged") for row in rows * 2])
+        write_records(str(tmp_path), [replace(row, verdict=row.verdict or "not_flagged") for row in rows * 2])
     expected = sorted(f"wins {uri}" for uri in superseded_and_current)
     for _ in "before", "after compaction":
         assert sorted(read_results(tmp_path)["scan_id"].to_pylist()) == expected

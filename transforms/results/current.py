@@ -5,11 +5,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.transforms.arrays import Array
+from deepsift.transforms.results.record import Verdict
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import MISSING
 
 SCAN_KEYS = ["scan_id", "scanned_at"]
-UPLOAD_KEYS = [*SCAN_KEYS, "uri", "source_version", "uploaded_at", "scope"]
+UPLOAD_KEYS = [*SCAN_KEYS, "uri", "source_version", "uploaded_at", "scope", "verdict"]
 
 
 def is_newest(table: pa.Table) -> Array:
@@ -18,8 +19,9 @@ def is_newest(table: pa.Table) -> Array:
 
 
 def is_current(table: pa.Table) -> Array:
-    """The one row of each URI: of its newest version, a full scan before a narrowed one, and then the latest."""
-    keys = _version_order(table) | {"is_full": pc.is_null(table["scope"])}
+    """The one row of each URI: the latest of its newest version. A narrowed scan can add a flag, but not lift one."""
+    is_flagged = pc.equal(table["verdict"], Verdict.FLAGGED.value).fill_null(False)
+    keys = _version_order(table) | {"decides": pc.or_(pc.is_null(table["scope"]), is_flagged)}
     return _is_last(pa.table(keys | {name: table[name] for name in ("scanned_at", "scan_id")}))
 
 

@@ -29,7 +29,8 @@ SELECT
 FROM timed
 QUALIFY ROW_NUMBER() OVER (
   PARTITION BY uri
-  ORDER BY source_version = 'missing', seen_at DESC, source_version DESC, scope IS NULL DESC, scanned_at DESC, scan_id DESC
+  ORDER BY source_version = 'missing', seen_at DESC, source_version DESC,
+    (scope IS NULL OR verdict IS NOT DISTINCT FROM 'flagged') DESC, scanned_at DESC, scan_id DESC
 ) = 1;
 
 CREATE OR REPLACE VIEW deepsift.branch_scores AS
