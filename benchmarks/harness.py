@@ -45,7 +45,8 @@ def cpu_seconds_by_process(pid: int | None = None) -> dict[int, float]:
 
 def measure(*arguments: object, until: Callable[[], bool] = lambda: False) -> Cost:
     """Run a command to its end, or stop it once `until` holds. Its processes are read ten times a second."""
-    started, peak, cpu_seconds = time.perf_counter(), 0.0, {}
+    started, peak = time.perf_counter(), 0.0
+    cpu_seconds: dict[int, float] = {}
     with subprocess.Popen([DEEPSIFT, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None and not until():
             time.sleep(0.1)

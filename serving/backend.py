@@ -13,6 +13,8 @@ from deepsift.serving.runtime import open_session, unpacked
 
 Tensors = dict[str, NDArray[Any]]
 
+_LARGE_BYTES = 2**23  # a smaller model is not worth a copy in the cache
+
 
 class Backend(Protocol):
     def run(self, model: str, /, **inputs: NDArray[Any]) -> Tensors:
@@ -52,5 +54,7 @@ class InProcessBackend:
             return self._sessions[model]
 
     def _source(self, model: str) -> Path | bytes:
-        pretrained = self._bundle.pretrained.get(model)
-        return unpacked(converted(pretrained)) if pretrained else self._bundle.onnx(model)
+        if pretrained := self._bundle.pretrained.get(model):
+            return unpacked(file := converted(pretrained), file.stem)
+        weights = self._bundle.weights[model]
+        return unpacked(weights.onnx, weights.sha256[:16]) if len(weights.onnx) > _LARGE_BYTES else weights.onnx

@@ -4,6 +4,7 @@ import ctypes
 from pathlib import Path
 
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from deepsift.serving.cache import cached_file
 
@@ -24,9 +25,12 @@ def open_session(model: Path | bytes, *, allow_gpu: bool = False) -> onnxruntime
     return session
 
 
-def unpacked(model: Path) -> Path:
-    """A cached model's copy whose weights are widened already. It loads in a third of the time and half the memory."""
-    name = f"{model.stem}-unpacked"
+def unpacked(model: Path | bytes, name: str) -> Path | bytes:
+    """A cached copy whose weights are widened already, or the model itself if the cache cannot be written.
+
+    The copy gives the same values, and loads in a third of the time and half the memory.
+    """
+    name += "-unpacked"
 
     def build(path: Path) -> None:
         options = _options()
@@ -35,7 +39,10 @@ def unpacked(model: Path) -> Path:
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{name}.weights")
         onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
-    return cached_file(f"{name}.onnx", build)
+    try:
+        return cached_file(f"{name}.onnx", build)
+    except (OSError, Fail):
+        return model
 
 
 def _options() -> onnxruntime.SessionOptions:
