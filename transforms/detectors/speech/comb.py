@@ -64,7 +64,7 @@ def unbroken(windows: Sequence[SpeechWindow]) -> tuple[Samples, Array]:
 
 
 def _pairs(is_inside: Array) -> Iterator[Array]:
-    own, touching = is_inside.all(axis=0), is_inside.any(axis=0)
+    own, touching = is_inside[0] & is_inside[1], is_inside[0] | is_inside[1]
     if own.sum() >= _FEWEST_PAIRS:
         yield own
     if touching.sum() >= own.sum() + _FEWEST_PAIRS:
@@ -82,10 +82,10 @@ def _strength(found: Agreement, rate: float, every: int) -> float:
     values -= (by_multiple - by_multiple.clip(-_MULTIPLE_CAP, cap))[:, None] / values.shape[1] ** 0.5
     # A repeated note marks a few pairs strongly.
     by_pair = _z(values)
-    strength = min(_z(by_pair), 2 * max(0.0, _z(by_pair.clip(-_PAIR_CAP, _PAIR_CAP))))
+    strength = min(float(_z(by_pair)), 2 * max(0.0, float(_z(by_pair.clip(-_PAIR_CAP, _PAIR_CAP)))))
     # Samples dropped between a recorder's buffers mark the near lags most.
-    near = _z(_z(_standard(found.near[used]), axis=1).clip(-_MULTIPLE_CAP, _NEAR_CAP))
-    return float(strength - max(0.0, near - strength))
+    near = float(_z(_z(_standard(found.near[used]), axis=1).clip(-_MULTIPLE_CAP, _NEAR_CAP)))
+    return strength - max(0.0, near - strength)
 
 
 def _flutter(found: Agreement) -> float:

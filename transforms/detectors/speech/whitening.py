@@ -27,7 +27,7 @@ class White(NamedTuple):
 def whiten(samples: Samples, is_speech: Array) -> White:
     """Hum and whine are added at a steady level, whereas a vocoder's traces rise and fall with the voice."""
     spectra = _stft(samples)
-    counted = _frames(is_speech)[:, :: _HOP - 1].all(axis=1)[:, None]
+    counted = _frames(is_speech)[:, :: _HOP - 1].min(axis=1, keepdims=True)
     if not counted.any():
         return White(np.zeros_like(samples), np.zeros_like(samples))
     level = _level(spectra)
@@ -59,8 +59,8 @@ def _level(spectra: Array, reach: int = 1) -> Array:
     """The mean power around each cell. Running sums would leave rounding errors in the quiet ones."""
     power, (frames, bins) = np.pad(spectra.real**2 + spectra.imag**2, reach, "edge"), spectra.shape
     shifts = range(2 * reach + 1)
-    power = sum(power[shift : shift + frames] for shift in shifts)
-    return np.asarray(sum(power[:, shift : shift + bins] for shift in shifts) / len(shifts) ** 2 + 1e-7)
+    summed = np.asarray(sum(power[shift : shift + frames] for shift in shifts))
+    return np.asarray(sum(summed[:, shift : shift + bins] for shift in shifts) / len(shifts) ** 2 + 1e-7)
 
 
 def _frames(values: Array) -> Array:
