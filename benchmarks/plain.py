@@ -30,7 +30,6 @@ from deepsift.transforms.perception.speech.windows import MIN_SECONDS, speech_wi
 
 _TRANSFORMER_EVERY = 6  # two crops in twelve
 _MOUTH_CROPS_PER_WINDOW = 20  # four frames for each of five visemes
-_STILL_PATCHES = 6
 _STILL_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp"}
 
 
@@ -67,8 +66,8 @@ class PlainScan:
                 landmarks = _square(boxes[0]).points_in_picture(_BOX_AS_LANDMARKS, 2)
             if windows and landmarks is not None and (landmarks := follow_face(image, landmarks)) is not None:
                 mouths.append(MouthView.of(seconds, image, landmarks))
-            if is_still and "generated_transformer" in self._networks:
-                self._encode("generated_transformer", patches_of(image, _STILL_PATCHES))
+            if is_still and (patches := patches_of(image)):
+                self._encode("generated_transformer", patches)
         for period in lattice.PERIODS if cells else ():
             lattice.strength(np.mean(cells, axis=0), period)
         if faces:
