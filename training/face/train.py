@@ -36,8 +36,8 @@ from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.results.record import Signal
 from deepsift.transforms.verdicts.policy import Cue
 
-_CUES = {"face_manipulated": Cue({"face_transformer": 0.6, "face_weighting": 0.3, "face_gru": 0.1})}
-_DECODED_CUES = {"face_generated": Cue({"face_transformer_decoded": 0.6, "face_weighting_decoded": 0.4})}
+_CUES = {"face_manipulated": Cue({"face_transformer": 0.4, "face_weighting": 0.3, "face_gru": 0.3})}
+_DECODED_CUES = {"face_generated": Cue({"face_transformer_decoded": 0.5, "face_weighting_decoded": 0.5})}
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
 
@@ -72,7 +72,9 @@ def train(plan: TrainingPlan) -> TrainedDetector:
         "face_transformer": _train_transformer(plan, pairs),
     }
     cues = _CUES | (_DECODED_CUES if pairs.reconstructions else {})
-    return TrainedDetector(weights, cues, _held_out(plan, pairs.forger), image_cues=cues)
+    return TrainedDetector(
+        weights, cues, _held_out(plan, pairs.forger), settings={"face_pooling": "least"}, image_cues=cues
+    )
 
 
 def pair_maker(
@@ -200,7 +202,7 @@ def _held_out(plan: TrainingPlan, forger: Forger) -> list[HeldOutExample]:
 
 
 def _held_out_example(is_fake: bool, group: str, crops: Array) -> HeldOutExample:
-    def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
-        return score_crops(crops, models)
+    def signals(models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
+        return score_crops(crops, models, settings)
 
     return HeldOutExample(is_fake, group, signals)

@@ -136,7 +136,7 @@ class FaceDetector(Detector):
         for shift, flip in enumerate(self._flips):
             crops = np.stack([sighting.crops[min(shift, len(sighting.crops) - 1)] for sighting in sightings])
             crops = crops[:, :, ::-1].copy() if flip else crops
-            by_sequence.append(score_crops(crops, self.models))
+            by_sequence.append(score_crops(crops, self.models, self.settings))
         signals = [
             Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)
         ]

@@ -1,5 +1,8 @@
 """The face networks, on successive crops of one face."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from deepsift.serving.backend import Backend
@@ -16,12 +19,14 @@ _BATCH = 4
 _TRANSFORMER_CROPS = 2  # each costs five times as much as in the encoder
 
 
-def score_crops(crops: Array, models: Backend) -> list[Signal]:
+def score_crops(crops: Array, models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
     batches = (crops[start : start + _BATCH] for start in range(0, len(crops), _BATCH))
     features = np.concatenate([models.run("face_encoder", crops=batch)["features"] for batch in batches])
     logits = models.run("face_track", features=features[None])
     few = [part[len(part) // 2] for part in np.array_split(crops, min(_TRANSFORMER_CROPS, len(crops)))]
-    families = models.run("face_transformer", crops=np.stack(few))["logit"].mean(axis=0).tolist()
+    by_crop = models.run("face_transformer", crops=np.stack(few))["logit"]
+    # A forgery is in every frame, but a blink or a blur can make one genuine crop look forged.
+    families = (by_crop.min if settings.get("face_pooling") == "least" else by_crop.mean)(axis=0).tolist()
     return signals_from(
         **{_TRACK_SIGNALS[output]: logit.item() for output, logit in logits.items()},
         **dict(zip(_TRANSFORMER_SIGNALS, families, strict=False)),
