@@ -146,7 +146,7 @@ def test_the_face_heat_map_follows_the_transformer():
     crops.append(face_crop(image, landmarks))
     genuine, pasted = (heat_map(crop, Cue({"face_transformer": 1}), network) for crop in crops)
     logits = network("face_transformer")(torch.tensor(np.stack(crops)))
-    assert pasted.mean() - genuine.mean() == pytest.approx((logits[1] - logits[0]).item(), abs=0.1)
+    assert pasted.mean() - genuine.mean() == pytest.approx((logits[1, 0] - logits[0, 0]).item(), abs=0.1)
     is_changed = (crops[0] != crops[1]).any(axis=2)
     assert (pasted - genuine)[is_changed].mean() > max(0, (pasted - genuine)[~is_changed].mean())
 
