@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 from scipy import signal
 
@@ -25,6 +26,8 @@ from deepsift.training.metrics import ALL, OVERALL, Scanned, measure, slices, wi
 from deepsift.transforms import score_file
 from deepsift.transforms.arrays import Image, Samples
 from deepsift.transforms.detectors.interface import known_detectors
+from deepsift.transforms.perception.faces.crops import face_square
+from deepsift.transforms.perception.faces.locate import locate_faces
 from tests import covers, media
 
 
@@ -35,6 +38,7 @@ class Treatment:
     audio: str = "flac"
     rate: int = media.RATE
     cover: Callable[..., Image] | None = None
+    face_pixels: int | None = None  # the size that the first frame's face is brought to
     is_dubbed: bool = False  # with the sound of someone else in the list
 
 
@@ -64,6 +68,7 @@ def _through_speex(samples: Samples) -> Samples:
 TREATMENTS = {
     "unedited": Treatment(),
     "recompressed": Treatment(crf=32, audio="aac"),
+    "one_size": Treatment(crf=20, face_pixels=150),
     "noisy": Treatment(_noisy),
     "telephone": Treatment(_narrow, audio="pcm_mulaw", rate=8000),
     "shifted": Treatment(_late(0.12)),
@@ -84,6 +89,10 @@ def treated(examples: Sequence[Example], index: int, treatment: Treatment, targe
         frames = [clip.pixels((0, 0, frame.width // 2 * 2, frame.height // 2 * 2)) for frame in clip.frames()]
         fps = round(clip.header.claimed_frame_rate or 25)
     sound = _other_sound(examples, index, len(frames) / fps) if treatment.is_dubbed else read_sound(source)
+    if treatment.face_pixels and (faces := locate_faces(frames[0])):
+        scale = treatment.face_pixels / face_square(faces[0]).side
+        size = [round(side * scale / 2) * 2 for side in frames[0].shape[1::-1]]
+        frames = [cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in frames]
     if treatment.cover:
         frames = covers.covered(frames, treatment.cover, index, fps)
 

@@ -13,6 +13,7 @@ PATCH_PIXELS = 168
 _SHORT_SIDE = 540
 _SHORTEST_SIDE = 384  # a smaller picture has been shrunk so far that it looks drawn, and has lost a decoder's traces
 _GRID = 3
+_QUICK_UNTIL = 4  # times the final size
 
 
 def patches_of(picture: Picture) -> list[Image]:
@@ -21,7 +22,9 @@ def patches_of(picture: Picture) -> list[Image]:
     if min(height, width) < _SHORTEST_SIDE:
         return []
     scale = min(1.0, _SHORT_SIDE / min(height, width))
-    image = shrunk(picture, (round(width * scale), round(height * scale)))
+    # The media decoder shrinks with jagged edges, which hide the traces, so it does only the first step.
+    for step in (min(1.0, _QUICK_UNTIL * scale), scale):
+        picture = image = shrunk(picture, (round(width * step), round(height * step)))
     tops, lefts = (np.linspace(0, side - PATCH_PIXELS, _GRID).astype(int) for side in image.shape[:2])
     return [image[top : top + PATCH_PIXELS, left : left + PATCH_PIXELS] for top in tops for left in lefts]
 
