@@ -133,6 +133,7 @@ def test_a_host_that_loaded_onnx_runtime_first_is_warned_and_our_sessions_go_unr
     code = """
 import sys, unittest.mock, warnings
 runtime = sys.modules["onnxruntime"] = unittest.mock.MagicMock()
+sys.modules["onnxruntime.capi.onnxruntime_pybind11_state"] = runtime
 with warnings.catch_warnings(record=True) as warned:
     import deepsift.serving.runtime
 print(runtime.disable_telemetry_events.called, warned[0].message)

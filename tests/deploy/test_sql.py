@@ -94,6 +94,8 @@ def test_the_library_the_report_and_both_views_agree_on_the_current_row(tmp_path
     for uri, (superseded, current) in superseded_and_current.items():
         rows = [record(f"wins {uri}", uri=uri, **current), record(f"loses {uri}", uri=uri, **superseded)]
         write_records(str(tmp_path), [replace(row, verdict=row.verdict or "not_flagged") for row in rows * 2])
+    lifted = record("loses /narrowed later", uri="/narrowed later", scope=narrowed, verdict="flagged", hours=0.5)
+    write_records(str(tmp_path), [lifted])
     expected = sorted(f"wins {uri}" for uri in superseded_and_current)
     for _ in "before", "after compaction":
         assert sorted(read_results(tmp_path)["scan_id"].to_pylist()) == expected

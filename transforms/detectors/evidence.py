@@ -80,14 +80,35 @@ class Case:
         return faces[0] if len(faces) == 1 else None
 
 
-def grad_cam(encoder: Any, head: Callable[[Any], Any], crop: Image, output: int | slice = np.s_[:]) -> Array:
+def grad_cam(encoder: Any, head: Callable[[Any], Any], crop: Image) -> Array:
     """How much each place adds to the logit that `head` takes from the mean feature (Selvaraju et al., 2017)."""
     import torch
 
     feature_map = encoder.feature_map(torch.tensor(crop[None])).detach().requires_grad_()
-    (gradient,) = torch.autograd.grad(head(feature_map.mean(dim=(2, 3)))[:, output].mean(), feature_map)
+    (gradient,) = torch.autograd.grad(head(feature_map.mean(dim=(2, 3))).mean(), feature_map)
     logits = (gradient.sum(dim=(2, 3), keepdim=True) * feature_map).sum(dim=1)[0].detach().numpy()
     return np.asarray(cv2.resize(logits, crop.shape[1::-1], interpolation=cv2.INTER_CUBIC))
+
+
+def token_saliency(transformer: Any, crop: Image, output: int) -> Array:
+    """A logit, shared out by how strongly it depends on each patch's token before the last block.
+
+    Grad-CAM would be flat, since by the end every token speaks for the whole crop.
+    """
+    import torch
+
+    tokens = []
+
+    def keep(_block: Any, inputs: tuple[Any]) -> Any:
+        tokens.append(inputs[0].detach().requires_grad_())
+        return tokens[0]
+
+    with transformer.backbone.blocks[-1].register_forward_pre_hook(keep):
+        logit = transformer(torch.tensor(crop[None]))[0, output]
+    (gradient,) = torch.autograd.grad(logit, tokens[0])
+    sizes = gradient[0, 1:].norm(dim=1).view(transformer.backbone.patch_embed.grid_size).numpy()
+    shares = cv2.resize(sizes, crop.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+    return np.asarray(logit.item() * shares / shares.mean())
 
 
 def _overlay(crop: Image, logits: Array) -> Image:

@@ -127,7 +127,7 @@ def test_any_damage_gives_a_row(small_files, scan, which, kept, flips, seed):
 class Sabotaged(Upload):
     """Calls `harm` in the middle of being read."""
 
-    def open(self):
+    def open(self, limits=None):
         file, harm = open(self.uri, "rb"), self.attributes.pop("harm")  # noqa: SIM115
         reads = iter([lambda: None, harm])
 

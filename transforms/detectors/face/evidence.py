@@ -6,18 +6,13 @@ from typing import Any
 import numpy as np
 
 from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.detectors.evidence import Case, Figure, grad_cam
+from deepsift.transforms.detectors.evidence import Case, Figure, grad_cam, token_saliency
 from deepsift.transforms.perception.faces.crops import face_crop
 from deepsift.transforms.verdicts.policy import Cue
 
-# By signal: the encoder, and the network, layer and output that read it. The GRU follows the weighting's logits.
-_NETWORKS = {
-    "face_transformer": ("face_transformer", "face_transformer", "logit", 0),
-    "face_transformer_decoded": ("face_transformer", "face_transformer", "logit", 1),
-    "face_weighting": ("face_encoder", "face_track", "logit", 0),
-    "face_weighting_decoded": ("face_encoder", "face_track", "decoded", 0),
-    "face_gru": ("face_encoder", "face_track", "logit", 0),
-}
+_TRANSFORMER_OUTPUTS = {"face_transformer": 0, "face_transformer_decoded": 1}
+# The layer of the track network that reads the encoder. The GRU follows the weighting's logits.
+_TRACK_LAYERS = {"face_weighting": "logit", "face_weighting_decoded": "decoded", "face_gru": "logit"}
 
 
 def figures(case: Case) -> list[Figure]:
@@ -32,11 +27,12 @@ def figures(case: Case) -> list[Figure]:
 
 def heat_map(crop: Image, cue: Cue, network: Callable[[str], Any]) -> Array:
     heat = np.zeros(crop.shape[:2], np.float32)
-    for signal, (encoder, head, layer, output) in _NETWORKS.items():
-        if weight := cue.weights.get(signal):
-            heat += (
-                weight
-                / sum(cue.weights.values())
-                * grad_cam(network(encoder), getattr(network(head), layer), crop, output)
+    for signal, weight in cue.weights.items():
+        share = weight / sum(cue.weights.values())
+        if share and signal in _TRANSFORMER_OUTPUTS:
+            heat += share * token_saliency(network("face_transformer"), crop, _TRANSFORMER_OUTPUTS[signal])
+        elif share and signal in _TRACK_LAYERS:
+            heat += share * grad_cam(
+                network("face_encoder"), getattr(network("face_track"), _TRACK_LAYERS[signal]), crop
             )
     return heat

@@ -4,12 +4,13 @@ WITH timed AS (
   SELECT
     *,
     TIMESTAMP_DIFF(MIN(scanned_at) OVER same_version, uploaded_at, MILLISECOND) / 1000 AS latency_seconds,
-    MAX(COALESCE(IF(STARTS_WITH(uri, 'gs://'), uploaded_at, NULL), scanned_at)) OVER same_version AS seen_at
+    MAX(COALESCE(IF(STARTS_WITH(uri, 'gs://'), uploaded_at, NULL), scanned_at)) OVER same_version AS seen_at,
+    verdict IS NOT DISTINCT FROM 'flagged' AND scanned_at = MAX(scanned_at) OVER (PARTITION BY scan_id) AS flag_stands
   FROM deepsift.results
   WINDOW same_version AS (PARTITION BY uri, source_version)
 )
 SELECT
-  * EXCEPT (seen_at, latency_seconds) REPLACE (
+  * EXCEPT (seen_at, flag_stands, latency_seconds) REPLACE (
     IF(schema_version > 1, media_type, CASE
       WHEN video_codec IS NOT NULL THEN 'video'
       WHEN audio_codec IS NOT NULL THEN 'audio'
@@ -30,7 +31,7 @@ FROM timed
 QUALIFY ROW_NUMBER() OVER (
   PARTITION BY uri
   ORDER BY source_version = 'missing', seen_at DESC, source_version DESC,
-    (scope IS NULL OR verdict IS NOT DISTINCT FROM 'flagged') DESC, scanned_at DESC, scan_id DESC
+    (scope IS NULL OR flag_stands) DESC, scanned_at DESC, scan_id DESC
 ) = 1;
 
 CREATE OR REPLACE VIEW deepsift.branch_scores AS

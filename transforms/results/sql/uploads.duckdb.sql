@@ -41,12 +41,13 @@ timed AS (
   SELECT
     *,
     epoch(min(scanned_at) OVER same_version - uploaded_at) AS latency_seconds,
-    max(coalesce(if(starts_with(uri, 'gs://'), uploaded_at, NULL), scanned_at)) OVER same_version AS seen_at
+    max(coalesce(if(starts_with(uri, 'gs://'), uploaded_at, NULL), scanned_at)) OVER same_version AS seen_at,
+    verdict IS NOT DISTINCT FROM 'flagged' AND scanned_at = max(scanned_at) OVER (PARTITION BY scan_id) AS flag_stands
   FROM stored
   WINDOW same_version AS (PARTITION BY uri, source_version)
 )
 SELECT
-  * EXCLUDE (seen_at, latency_seconds) REPLACE (
+  * EXCLUDE (seen_at, flag_stands, latency_seconds) REPLACE (
     if(schema_version > 1, media_type, CASE
       WHEN video_codec IS NOT NULL THEN 'video'
       WHEN audio_codec IS NOT NULL THEN 'audio'
@@ -67,7 +68,7 @@ FROM timed
 QUALIFY row_number() OVER (
   PARTITION BY uri
   ORDER BY source_version = 'missing', seen_at DESC, source_version DESC,
-    (scope IS NULL OR verdict IS NOT DISTINCT FROM 'flagged') DESC, scanned_at DESC, scan_id DESC
+    (scope IS NULL OR flag_stands) DESC, scanned_at DESC, scan_id DESC
 ) = 1;
 
 CREATE OR REPLACE VIEW branch_scores AS
