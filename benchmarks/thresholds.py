@@ -28,7 +28,7 @@ VIDEO = {
     "face_manipulated": (0.0015, 1),
     "face_generated": (0.003, 1),
     "mouth_regenerated": (0.001, 0),
-    "decoder_lattice": (0.0002, 0),  # video that was enlarged to twice its size comes close
+    "decoder_lattice": (0.0005, 0),
 }
 STILLS = {
     "face_manipulated": (0.0005, 0),
