@@ -16,7 +16,7 @@ scan: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/deepsift prepare
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -164,13 +164,14 @@ def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path
         recipe, pretrained=False, faces=replace(recipe.faces, batch=2), lips=replace(recipe.lips, sequences=30)
     )
     examples = read_labels([labels])
-    bundle, _ = train_bundle(TrainingPlan(examples[:-2], examples[-2:], recipe, None, Workspace(tmp_path), 0))
+    plan = TrainingPlan(examples[:-2], examples[-2:], recipe, None, Workspace(tmp_path), 0)
+    bundle, _ = train_bundle(plan, None if preset == "gpu" else ["face", "speech", "lip"])
     save_bundle(bundle, str(tmp_path / "bundle"))
     record = scan(talking_clip, str(tmp_path / "bundle"))
     assert {"face_gru", "speech_cnn", "lip_sync", "lip_look", "lip_emotion", "lip_method_tool0"} <= {
         signal.name for signal in record.signals
     }
     assert ("face_transformer_decoded" in {signal.name for signal in record.signals}) == (preset == "gpu")
-    assert set(bundle.policy) == set(load_bundle().policy) and "generated_transformer" in bundle.weights
+    assert set(bundle.policy) == (set(load_bundle().policy) if preset == "gpu" else {"face", "speech", "lip"})
     assert record.verdict == "not_flagged"  # one held-out upload is too few to trust any threshold
     assert record.face_score != record.speech_score  # but the scores still rank

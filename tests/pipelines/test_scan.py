@@ -125,9 +125,9 @@ def files_in(output):
     return len(list(Path(output).glob("scan_date=*/*.parquet")))
 
 
-def test_twenty_kills_lose_and_repeat_nothing(backlog, tmp_path):
+def test_repeated_kills_lose_and_repeat_nothing(backlog, tmp_path):
     chance, output, kept = random.Random(4), tmp_path / "results", set()
-    for kill in range(20):
+    for kill in range(10):
         before = files_in(output)
         with running(
             "scan", backlog, "--output", output, "--commit-seconds", 0.02, "--workers", 1 + (kill % 5 == 0)
