@@ -4,7 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
+from deepsift.transforms.detectors.face.scoring import score_crops
 from deepsift.transforms.scanner import Scanner
+from deepsift.transforms.signals import logit_of
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.work import ScanSettings
 from tests import covers, media
@@ -95,6 +97,18 @@ def test_a_pasted_face_is_flagged_beside_a_genuine_one(tmp_path, scan):
     genuine, pasted = sorted(record.faces, key=lambda track: track.box.x)
     assert genuine.score < 0.5 <= pasted.score == record.face_score
     assert record.verdict == "flagged" and [segment.branch for segment in record.segments] == ["face"]
+
+
+def test_one_odd_crop_does_not_count_but_half_of_a_long_span_does():
+    class Models:
+        def run(self, name, **inputs):
+            values = next(iter(inputs.values()))
+            return {"face_encoder": {"features": values}, "face_track": {}, "face_transformer": {"logit": values}}[name]
+
+    def logit(*by_crop):
+        return logit_of(score_crops(np.array(by_crop, float)[:, None], Models(), {"face_pooling": "least"})[0].score)
+
+    assert [logit(*[0] * 9, 8, 0, 0), logit(*[0] * 8, *[8] * 8)] == pytest.approx([0, 4])
 
 
 def test_augmentation_is_seeded_and_has_its_own_version(scan, talking_clip):

@@ -23,11 +23,18 @@ def score_crops(crops: Array, models: Backend, settings: Mapping[str, Any]) -> l
     batches = (crops[start : start + _BATCH] for start in range(0, len(crops), _BATCH))
     features = np.concatenate([models.run("face_encoder", crops=batch)["features"] for batch in batches])
     logits = models.run("face_track", features=features[None])
-    few = [part[len(part) // 2] for part in np.array_split(crops, min(_TRANSFORMER_CROPS, len(crops)))]
-    by_crop = models.run("face_transformer", crops=np.stack(few))["logit"]
-    # A forgery is in every frame, but a blink or a blur can make one genuine crop look forged.
-    families = (by_crop.min if settings.get("face_pooling") == "least" else by_crop.mean)(axis=0).tolist()
+    if settings.get("face_pooling") == "least":
+        # A blink or a blur can make one genuine crop look forged. The halves of a long span may show different shots.
+        halves = np.array_split(crops, 2 if len(crops) > SPAN_CROPS else 1)
+        families = np.mean([_transformer_logits(half, models).min(axis=0) for half in halves], axis=0)
+    else:
+        families = _transformer_logits(crops, models).mean(axis=0)
     return signals_from(
         **{_TRACK_SIGNALS[output]: logit.item() for output, logit in logits.items()},
-        **dict(zip(_TRANSFORMER_SIGNALS, families, strict=False)),
+        **dict(zip(_TRANSFORMER_SIGNALS, families.tolist(), strict=False)),
     )
+
+
+def _transformer_logits(crops: Array, models: Backend) -> Array:
+    few = [part[len(part) // 2] for part in np.array_split(crops, min(_TRANSFORMER_CROPS, len(crops)))]
+    return models.run("face_transformer", crops=np.stack(few))["logit"]
