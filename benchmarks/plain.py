@@ -16,9 +16,10 @@ from deepsift.serving.networks.whisper import WhisperFeatures
 from deepsift.serving.pretrained import WHISPER_BASE, download
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.detectors.generated import lattice
+from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
+from deepsift.transforms.detectors.generated.layers import FrameSums, window_of
 from deepsift.transforms.detectors.generated.patches import patches_of
-from deepsift.transforms.detectors.lip.flicker import flicker_logit
+from deepsift.transforms.detectors.lip.flicker import flicker_logits
 from deepsift.transforms.detectors.lip.judge import MouthView
 from deepsift.transforms.detectors.speech.finder import CombFinder
 from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
@@ -56,11 +57,12 @@ class PlainScan:
         is_still = path.suffix.lower() in _STILL_SUFFIXES
         windows = 0 if is_still else self._hear(path)
         frames = [(0.0, np.asarray(Pillow.open(path).convert("RGB")))] if is_still else _frames(path)
-        faces, mouths, cells = [], [], []
+        faces, mouths, sums = [], [], FrameSums()
         landmarks: Array | None = None
         for number, (seconds, image) in enumerate(frames):
-            if number % 10 == 0 and (centre := lattice.centre_of(image, is_still=is_still)) is not None:
-                cells.append(lattice.folded(centre))
+            if window := window_of(image.shape, is_still=is_still):
+                left, top, right, bottom = window
+                sums.add(cv2.cvtColor(image[top:bottom, left:right], cv2.COLOR_RGB2GRAY), number)
             if number % 10 == 0 and (boxes := self._detect(image)):
                 faces += [_square(box).cut(image, 224) for box in boxes]
                 landmarks = _square(boxes[0]).points_in_picture(_BOX_AS_LANDMARKS, 2)
@@ -68,14 +70,15 @@ class PlainScan:
                 mouths.append(MouthView.of(seconds, image, landmarks))
             if is_still and (patches := patches_of(image)):
                 self._encode("generated_transformer", patches)
-        for period in lattice.PERIODS if cells else ():
-            lattice.strength(np.mean(cells, axis=0), period)
+        if sums and (spectra := [Spectrum(layer) for layer in sums.layers()]):
+            native_lattice(spectra)
+            resized_lattice(spectra)
         if faces:
             self._networks["face_track"](self._encode("face_encoder", faces)[None])
             self._encode("face_transformer", faces[::_TRANSFORMER_EVERY])
         if mouths:
             self._encode("mouth_encoder", [view.crop for view in mouths[: windows * _MOUTH_CROPS_PER_WINDOW]])
-            flicker_logit(np.array([view.seconds for view in mouths]), [view.grey for view in mouths])
+            flicker_logits(np.array([view.seconds for view in mouths]), [view.grey for view in mouths])
 
     def _hear(self, path: Path) -> int:
         resampler, parts = av.AudioResampler("flt", "mono", SAMPLE_RATE), [np.empty(0, np.float32)]

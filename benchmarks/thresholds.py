@@ -29,13 +29,19 @@ VIDEO = {
     "face_generated": (0.003, 1),
     "mouth_regenerated": (0.001, 0),
     "decoder_lattice": (0.0005, 0),
+    "resized_lattice": (0.0002, 0),
 }
 STILLS = {
     "face_manipulated": (0.0005, 0),
     "face_generated": (0.001, 0),
     "decoder_lattice": (0.0005, 0),
+    "fine_lattice": (0.0005, 0),
+    "resized_lattice": (0.0005, 0),
     "generated_texture": (0.007, 0),
 }
+# The lowest mean logit at which a lattice flags. Few of the genuine uploads are large, and larger ones that were
+# encoded again, or show graphics, come closer to these than any of them.
+LEAST = {"decoder_lattice": 3.1, "resized_lattice": 8.0, "fine_lattice": 6.0}
 _MARGIN = 0.1  # standard deviations, so that no verdict rests on rounding
 
 
@@ -60,6 +66,7 @@ def _fitted_branch(rules: BranchPolicy, genuine: list, aims: dict[str, tuple[flo
         alone, (rate, left_out) = replace(rules, cues={name: cues[name]}), aims[name]
         values = np.sort([value for spans in genuine if (value := evidence_of(spans, alone)) is not None])
         levels[name] = threshold_for(values[: len(values) - left_out], rate) + _MARGIN
+        levels[name] = max(levels[name], (LEAST.get(name, -np.inf) - cues[name].centre) / cues[name].spread)
     lowest = min(levels.values())
     changed = {name: replace(cues[name], discount=level - lowest) for name, level in levels.items()}
     return replace(rules, cues={**rules.cues, **changed}, threshold=lowest)

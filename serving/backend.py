@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.errors import ModelError
+from deepsift.serving.integers import in_integers, runs_in_integers
 from deepsift.serving.pretrained import converted
-from deepsift.serving.runtime import open_session, unpacked
+from deepsift.serving.runtime import has_gpu, open_session, unpacked
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -54,6 +55,8 @@ class InProcessBackend:
             return self._sessions[model]
 
     def _source(self, model: str) -> Path | bytes:
+        if runs_in_integers(self._bundle, model) and not has_gpu():
+            return in_integers(self._bundle, model)
         if pretrained := self._bundle.pretrained.get(model):
             return unpacked(file := converted(pretrained), file.stem)
         weights = self._bundle.weights[model]

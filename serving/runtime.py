@@ -1,6 +1,7 @@
 """ONNX Runtime sessions, set up for one worker per core."""
 
 import ctypes
+import functools
 from pathlib import Path
 
 import onnxruntime
@@ -9,16 +10,19 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from deepsift.serving.cache import cached_file
 
 _ERRORS_ONLY = 3
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 # Keeps our sessions unreported where a host program loaded ONNX Runtime before its switch was set.
 onnxruntime.disable_telemetry_events()
 
 
+def has_gpu() -> bool:
+    return _CUDA in onnxruntime.get_available_providers()
+
+
 def open_session(model: Path | bytes, *, allow_gpu: bool = False) -> onnxruntime.InferenceSession:
     """A single-threaded session: workers supply the parallelism, so more threads would compete."""
-    providers = ["CPUExecutionProvider"]
-    if allow_gpu and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        providers.insert(0, "CUDAExecutionProvider")
+    providers = [_CUDA, _CPU] if allow_gpu and has_gpu() else [_CPU]
     _release_freed_memory()
     session = onnxruntime.InferenceSession(model, _options(), providers=providers)
     _release_freed_memory()
@@ -30,19 +34,19 @@ def unpacked(model: Path | bytes, name: str) -> Path | bytes:
 
     The copy gives the same values, and loads in a third of the time and half the memory.
     """
-    name += "-unpacked"
-
-    def build(path: Path) -> None:
-        options = _options()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC  # suits any processor
-        options.optimized_model_filepath = str(path)
-        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{name}.weights")
-        onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
     try:
-        return cached_file(f"{name}.onnx", build)
+        return cached_file(f"{name}-unpacked.onnx", lambda path: unpack(model, path, f"{name}-unpacked.weights"))
     except (OSError, Fail):
         return model
+
+
+def unpack(model: Path | bytes, path: Path, weights_name: str) -> None:
+    """Write such a copy, with its weights in a file beside it."""
+    options = _options()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC  # suits any processor
+    options.optimized_model_filepath = str(path)
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", weights_name)
+    onnxruntime.InferenceSession(model, options, providers=[_CPU])
 
 
 def _options() -> onnxruntime.SessionOptions:
@@ -52,9 +56,17 @@ def _options() -> onnxruntime.SessionOptions:
     options.log_severity_level = _ERRORS_ONLY
     # A plan is kept for every input shape seen, and clips come in every length.
     options.enable_mem_pattern = False
-    # Each session would keep an arena for its largest batch, though only one runs at a time.
-    options.enable_cpu_mem_arena = False
+    # Each session would keep an arena for its largest batch, though only one runs at a time. So they share one.
+    _register_arena()
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     return options
+
+
+@functools.cache
+def _register_arena() -> None:
+    kind, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", kind, 0, memory), None)
 
 
 def _release_freed_memory() -> None:

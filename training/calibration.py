@@ -166,7 +166,8 @@ def _evidence(uploads: Sequence[Spans], rules: BranchPolicy) -> Array:
 
 def _standardised(cue: Cue, genuine: Sequence[Spans]) -> Cue:
     logits = {name: _mean_logits(genuine, [name]) for name in cue.weights}
-    raw = Cue(cue.weights, typical={name: float(np.median(values)) for name, values in logits.items() if len(values)})
+    typical = {name: float(np.median(values)) for name, values in logits.items() if len(values)}
+    raw = Cue(cue.weights, typical={**cue.typical, **typical})
     per_upload = [[value for span in spans if (value := raw.strength(span)) is not None] for spans in genuine]
     means = np.array([np.mean(values) for values in per_upload if values])
     if len(means) < FEWEST_GENUINE:

@@ -6,8 +6,6 @@ from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 
 OTHER = "other"  # in place of a branch, for facts that no detector of this release explains
 
-# Facts that raise an upload in the queue without flagging it, and the reason whose explanation they share.
-_RAISING_FACTS = {Fact("sound_fits_lips", "false"): "sound_misfits_lips"}
 _NARROW_MARGIN = 0.75
 _LITTLE_SECONDS = 3
 
@@ -22,8 +20,7 @@ def describe_fact(name: str) -> str:
 
 def facts_by_branch(record: Record) -> dict[str, list[Fact]]:
     """Every branch that ran, the most suspect first, with the facts that it found."""
-    strongest_first = sorted(record.scores, key=lambda entry: -entry.score)
-    branches = [entry.branch for entry in strongest_first] + [entry.branch for entry in record.abstentions]
+    branches = [entry.branch for entry in record.strongest_first] + [entry.branch for entry in record.abstentions]
     facts: dict[str, list[Fact]] = {branch: [] for branch in branches}
     for fact in record.facts:
         owners = (name for name, detector in known_detectors().items() if name in facts and fact.name in detector.facts)
@@ -72,14 +69,14 @@ def explanations(record: Record, branch: str) -> list[Explanation]:
     detector, flags = known_detectors().get(branch), branch in _flagging(record)
     if detector is None:  # the row comes from a release with more detectors
         return [Explanation(f"the {branch} detector suspects it", "")] * flags
-    reasons = record.reasons if flags else [reason for fact, reason in _RAISING_FACTS.items() if fact in record.facts]
+    raising = [reason for fact, reason in detector.raising_facts.items() if fact in record.facts]
+    reasons = record.reasons if flags else raising
     # A row of schema 1 has no reasons.
     return [detector.reasons[name] for name in reasons if name in detector.reasons] or [detector.explanation] * flags
 
 
 def _flagging(record: Record) -> list[str]:
-    strongest_first = sorted(record.scores, key=lambda entry: -entry.score)
-    return [entry.branch for entry in strongest_first if entry.score >= FLAGGED_FROM]
+    return [entry.branch for entry in record.strongest_first if entry.score >= FLAGGED_FROM]
 
 
 def _findings(record: Record, branch: str) -> str:

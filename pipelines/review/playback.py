@@ -23,9 +23,10 @@ class Playback:
 
 
 def playback_of(record: Record, policy: Policy) -> Playback:
-    strongest_first = sorted(record.scores, key=lambda entry: -entry.score)
     deciding = [
-        (entry.score, found[0]) for entry in strongest_first if (found := deciding_span(record, entry.branch, policy))
+        (entry.score, found[0])
+        for entry in record.strongest_first
+        if (found := deciding_span(record, entry.branch, policy))
     ]
     worst = next((span for _, span in deciding if span.end_seconds), None)
     # Where the bundle knows none of the row's signals, the row's own segments say it less exactly.

@@ -8,6 +8,7 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as config
 
 from deepsift.serving.bundle import Bundle
+from deepsift.serving.integers import in_integers, runs_in_integers
 from deepsift.serving.runtime import open_session
 from deepsift.serving.triton.address import MAX_BATCH, served_name
 
@@ -18,7 +19,9 @@ _DATA_TYPES: dict[int, str] = {onnx.TensorProto.FLOAT: "TYPE_FP32", onnx.TensorP
 def repository_files(bundle: Bundle, *, cpu: bool = False, python_backend: bool = False) -> Iterator[tuple[str, bytes]]:
     """The relative name and content of each file. Other bundles' models can stay beside them."""
     for name in bundle.model_names:
-        model, folder = _with_exact_outputs(bundle.onnx(name)), served_name(bundle, name)
+        is_rounded = (cpu or python_backend) and runs_in_integers(bundle, name)
+        content = in_integers(bundle, name) if is_rounded else bundle.onnx(name)
+        model, folder = _with_exact_outputs(content), served_name(bundle, name)
         yield f"{folder}/1/model.onnx", model.SerializeToString()
         if python_backend:
             yield f"{folder}/1/model.py", (Path(__file__).parent / "python_model.py").read_bytes()
@@ -27,24 +30,26 @@ def repository_files(bundle: Bundle, *, cpu: bool = False, python_backend: bool 
 
 
 def model_config(name: str, graph: onnx.GraphProto, *, cpu: bool, python_backend: bool) -> config.ModelConfig:
-    kind = config.ModelInstanceGroup.KIND_CPU if cpu or python_backend else config.ModelInstanceGroup.KIND_GPU
+    """A CPU gains nothing from batches, and its rounding would let one upload's scores depend on another's."""
+    on_gpu = not (cpu or python_backend)
+    kind = config.ModelInstanceGroup.KIND_GPU if on_gpu else config.ModelInstanceGroup.KIND_CPU
     return config.ModelConfig(
         name=name,
         backend="python" if python_backend else "onnxruntime",
         max_batch_size=MAX_BATCH,
         input=_tensors(graph.input),
         output=_tensors(graph.output),
-        dynamic_batching={"max_queue_delay_microseconds": _QUEUE_MICROSECONDS},
+        dynamic_batching={"max_queue_delay_microseconds": _QUEUE_MICROSECONDS} if on_gpu else None,
         instance_group=[{"kind": kind, "count": 1}],
     )
 
 
-def _with_exact_outputs(content: bytes) -> onnx.ModelProto:
+def _with_exact_outputs(content: Path | bytes) -> onnx.ModelProto:
     """Triton refuses output dims that differ from those that ONNX Runtime infers, which a graph may leave open.
 
     They are written into the graph, so that the server's own release of ONNX Runtime reports the same.
     """
-    model = onnx.load_from_string(content)
+    model = onnx.load(content) if isinstance(content, Path) else onnx.load_from_string(content)
     for output, inferred in zip(model.graph.output, open_session(content).get_outputs(), strict=True):
         for axis, size in zip(output.type.tensor_type.shape.dim, inferred.shape, strict=True):
             if isinstance(size, int):

@@ -99,6 +99,20 @@ def test_a_pasted_face_is_flagged_beside_a_genuine_one(tmp_path, scan):
     assert record.verdict == "flagged" and [segment.branch for segment in record.segments] == ["face"]
 
 
+@pytest.mark.parametrize("fps", [25, 60])
+def test_a_face_that_is_shaded_anew_in_each_frame_flickers_but_a_flickering_light_does_not(fps, tmp_path, scan):
+    rng, (rows, columns) = np.random.default_rng(0), np.indices((media.SIDE, media.SIDE))
+    inner_face = np.exp(-((((rows - 120) / 35) ** 2 + ((columns - 130) / 25) ** 2) ** 2))[..., None]
+
+    def flicker(where):
+        frames = [
+            (frame + where * rng.normal(0, 5)).clip(0, 255).astype(np.uint8) for frame in media.still_face(2, fps)
+        ]
+        return signal(scan(media.write(tmp_path / "a.mp4", frames, fps=fps), detectors=["face"]), "face_flicker")
+
+    assert flicker(1) < 0.5 < flicker(inner_face)
+
+
 def test_one_odd_crop_does_not_count_but_half_of_a_long_span_does():
     class Models:
         def run(self, name, **inputs):
@@ -131,7 +145,15 @@ class TestLips:
 
     def test_every_detector_reports(self, own):
         names = {signal.name for signal in own.signals}
-        assert {"lip_look", "lip_flicker", "lip_sync", "lip_closure", "lip_modality"} <= names
+        assert {
+            "lip_look",
+            "lip_flicker",
+            "lip_teeth",
+            "lip_shimmer",
+            "lip_sync",
+            "lip_closure",
+            "lip_modality",
+        } <= names
         assert 3 <= sum(name.startswith("lip_look_") for name in names) <= 5
         assert own.lip_score is not None
 
@@ -141,7 +163,9 @@ class TestLips:
         assert facts(own)["sound_fits_lips"] == "true" and facts(foreign) == {"sound_fits_lips": "false"}
         assert foreign.lip_score < 0.5 and foreign.verdict == own.verdict
 
-    @pytest.mark.parametrize("milliseconds", [-1000, 400, 1000])
+    @pytest.mark.parametrize(
+        "milliseconds", [-1040, 400, 1000]
+    )  # whole pairs of frames, since the mesh is fitted to every second
     def test_a_constant_offset_is_reported_and_not_punished(self, milliseconds, own, frames, scan, tmp_path):
         sound = np.pad(self.sound, (16 * max(0, milliseconds), 0))
         shifted = scan(media.write(tmp_path / "a.mp4", frames[:1] * (-milliseconds // 40) + frames, sound))
@@ -170,6 +194,7 @@ class TestLips:
     def test_flicker_abstains_at_a_low_frame_rate(self, scan, tmp_path):
         record = scan(media.write(tmp_path / "a.mp4", media.talking_face(self.sound, 12), self.sound, fps=12))
         assert reasons(record)["lip_flicker"] == "low_frame_rate" and record.lip_score is not None
+        assert "face_flicker" not in {signal.name for signal in record.signals} and record.face_score is not None
 
     def test_a_tiny_mouth_abstains(self, frames, scan, tmp_path):
         small = [cv2.resize(frame, (120, 120), interpolation=cv2.INTER_AREA) for frame in frames[:50]]

@@ -1,4 +1,6 @@
-"""The lattice of a decoder is found, and the patterns of codecs and graphics are not taken for it."""
+"""The lattice of a decoder is found, and the patterns of codecs, graphics and scenes are not taken for it."""
+
+import io
 
 import cv2
 import numpy as np
@@ -7,71 +9,137 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from deepsift.transforms.detectors.generated import lattice
+from deepsift.transforms.detectors.generated.fine_lattice import fine_strength
+from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
+from deepsift.transforms.detectors.generated.layers import FrameSums
 from tests import media
 
 SIDE = 384
-TILE = np.random.default_rng(1).normal(size=(16, 16, 1))
 
 
-def scenery(seed, lattice_levels=0.0):
+def tiled(tile):
+    return np.tile(tile, (SIDE // len(tile), SIDE // len(tile)) + (1,) * (tile.ndim - 2))
+
+
+def coarse_lattice(seed):
+    whole = cv2.GaussianBlur(tiled(np.random.default_rng(seed).normal(size=(16, 16))), (0, 0), 1)
+    return whole / whole.std()
+
+
+def scenery(seed, pattern=0.0):
     rng = np.random.default_rng(seed)
     layers = [
         cv2.resize(rng.normal(0, 200 / size**0.8, (size, size)), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
         for size in (6, 24, 96, 384)
     ]
-    picture = (128 + sum(layers))[..., None] * [1, 0.9, 0.8] + lattice_levels * np.tile(
-        TILE, (SIDE // 16, SIDE // 16, 1)
-    )
+    picture = (128 + sum(layers))[..., None] * [1, 0.9, 0.8] + np.atleast_3d(pattern)
     return picture.round().clip(0, 255).astype(np.uint8)
+
+
+def generated_frames(count, levels=0.15):
+    return [scenery(number, levels * (coarse_lattice(9) + coarse_lattice(number % 4))) for number in range(count)]
+
+
+def spectra(frames):
+    sums = FrameSums()
+    for number, frame in enumerate(frames):
+        sums.add(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), number)
+    return [Spectrum(layer) for layer in sums.layers()]
 
 
 def judge(scan, path):
     record = scan(path, detectors=["generated"])
-    return record.reasons or [abstention.reason for abstention in record.abstentions]
+    reasons = [reason for reason in record.reasons if reason != "generated_texture"]  # the scenery is no photograph
+    return reasons or [abstention.reason for abstention in record.abstentions]
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(st.integers(0, 10**6))
-def test_without_a_lattice_the_strength_is_that_of_chance(seed):
-    cells = lattice.folded(scenery(seed))
-    assert all(abs(lattice.strength(cells, period)) < 4.5 for period in lattice.PERIODS)
+def test_without_a_lattice_the_strengths_are_those_of_chance(seed):
+    frames = [scenery(seed + number) for number in range(4)]
+    native, resized = native_lattice(spectra(frames)), resized_lattice(spectra(frames))
+    assert max(abs(native.fixed), abs(native.cycling), abs(fine_strength(frames[0]))) < 4.5 and resized.strength < 6.5
 
 
-def test_block_edges_rows_and_columns_are_no_lattice():
+def test_what_is_fixed_is_told_from_what_cycles():
+    fixed, cycling = (
+        native_lattice(spectra([scenery(number, 0.3 * pattern(number)) for number in range(16)]))
+        for pattern in (lambda _: coarse_lattice(9), lambda number: (-1) ** number * coarse_lattice(9))
+    )
+    assert min(fixed.fixed, cycling.cycling) > 8 and max(fixed.cycling, cycling.fixed) < 3
+
+
+def test_deblocked_edges_rows_and_columns_are_no_lattice():
     rng, tile = np.random.default_rng(0), np.zeros((16, 16))
-    tile[[0, 15], :], tile[:, [0, 15]] = rng.normal(size=(2, 16)), rng.normal(size=(16, 2))
-    tile += rng.normal(size=16) + rng.normal(size=(16, 1)) + np.tile(rng.normal(size=(8, 8)), (2, 2))
-    cells = lattice.folded(scenery(0))
-    assert lattice.strength(cells + tile.ravel(), 16) == pytest.approx(lattice.strength(cells, 16), abs=0.01)
+    tile[[0, -1], :] += np.outer([1, -1], rng.normal(size=16))
+    tile[:, [0, -1]] += np.outer(rng.normal(size=16), [1, -1])
+    tile += 0.1 * (rng.normal(size=16) + rng.normal(size=(16, 1)))
+    assert native_lattice(spectra([scenery(number, 0.5 * tiled(tile)) for number in range(16)])).strength < 3
 
 
-@pytest.mark.parametrize(("levels", "expected"), [(0, []), (0.4, ["decoder_lattice"])])
+def test_a_split_screen_is_no_lattice():
+    mosaics = [np.tile(scenery(seed)[:192, :192], (2, 2, 1)) for seed in range(8)]
+    assert max(native_lattice(spectra([mosaic])).strength for mosaic in mosaics) < 4
+
+
+@pytest.mark.parametrize("scale", [3 / 4, 7 / 6, 3 / 2, 2])
+def test_the_period_of_a_resized_video_is_found(scale):
+    frames = [
+        cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC) for frame in generated_frames(16)
+    ]
+    found = resized_lattice(spectra(frames))
+    assert found.strength > 9 and found.period == pytest.approx(16 * scale, rel=0.01)
+
+
+def test_a_pattern_in_the_scene_is_no_resized_lattice():
+    fabric = 0.6 * cv2.resize(coarse_lattice(9), None, fx=1.3, fy=1.3, interpolation=cv2.INTER_CUBIC)[:SIDE, :SIDE]
+    assert resized_lattice(spectra([scenery(number, fabric) for number in range(16)])).strength < 7
+    assert resized_lattice(spectra([scenery(0, 3 * fabric * (np.arange(SIDE) < SIDE // 5))])).strength < 6.5
+
+
+@pytest.mark.parametrize(("scale", "reason"), [(1, "decoder_lattice"), (1.5, "resized_lattice")])
+def test_a_lattice_of_under_one_grey_level_flags_a_video_through_a_codec(scale, reason, tmp_path, scan):
+    frames = [cv2.resize(frame, None, fx=scale, fy=scale)[6:, 10:] for frame in generated_frames(24)]
+    assert judge(scan, media.write(tmp_path / "a.mp4", frames))[0] == reason
+
+
+@pytest.mark.parametrize(("levels", "expected"), [(0, []), (0.8, ["decoder_lattice"])])
 def test_a_lattice_of_under_one_grey_level_flags_a_still(levels, expected, tmp_path, scan):
-    Image.fromarray(scenery(0, levels)).save(tmp_path / "a.jpg", quality=95)
-    assert [reason for reason in judge(scan, tmp_path / "a.jpg") if reason != "generated_texture"] == expected
+    Image.fromarray(scenery(0, levels * coarse_lattice(9))).save(tmp_path / "a.jpg", quality=95)
+    assert judge(scan, tmp_path / "a.jpg") == expected
+
+
+@pytest.mark.parametrize(("colours", "expected"), [(3, ["fine_lattice"]), (1, [])])
+def test_a_fine_lattice_counts_only_in_colour(colours, expected, tmp_path, scan):
+    tile = np.random.default_rng(0).normal(0, 0.2, (8, 8, colours))
+    Image.fromarray(scenery(0, tiled(tile))).save(tmp_path / "a.png")
+    assert judge(scan, tmp_path / "a.png") == expected
+
+
+@pytest.mark.parametrize("options", [{"format": "JPEG", "quality": 98, "subsampling": 0}, {"format": "WEBP"}])
+def test_a_codec_leaves_no_fine_lattice(options):
+    Image.fromarray(scenery(0)).save(file := io.BytesIO(), **options)
+    assert fine_strength(np.asarray(Image.open(file))) < 3
 
 
 def test_a_generated_insert_shows_where_it_is(tmp_path, scan):
-    frames = [scenery(number, 0.3 * (24 <= number < 48)) for number in range(72)]
+    frames = [scenery(number, 0.15 * (24 <= number < 48) * coarse_lattice(9)) for number in range(72)]
     record = scan(media.write(tmp_path / "a.mkv", frames, fps=3, video="ffv1"), detectors=["generated"])
     assert record.reasons[0] == "decoder_lattice" and record.generated_score == record.score
     worst = max(record.segments, key=lambda segment: segment.score)
     assert (worst.start_seconds, worst.end_seconds) == pytest.approx((8, 16), abs=0.1)
 
 
-def test_a_split_screen_is_no_lattice():
-    assert max(lattice.strength(lattice.folded(np.hstack([scenery(seed)] * 2)), 16) for seed in range(8)) < 3
-
-
 def test_graphics_and_thumbnails_are_not_judged(tmp_path, scan):
-    sheet = np.full((SIDE, SIDE), 255, np.uint8)
+    slide, sheet = np.full((2, SIDE, SIDE), 255, np.uint8)
+    cv2.putText(slide, "Agenda", (20, 80), cv2.FONT_HERSHEY_SIMPLEX, 2, 0, 3)
     sheet[5::16] = sheet[:, 5::64] = 220
-    pictures = {
-        "not_photographic": sheet,
-        "regular_pattern": scenery(0, 4),
-        "picture_too_small": scenery(0)[:128, :128],
-    }
-    for reason, picture in pictures.items():
-        Image.fromarray(picture).save(tmp_path / f"{reason}.png")
-        assert judge(scan, tmp_path / f"{reason}.png") == [reason]
+    pictures = [
+        ("not_photographic", slide),
+        ("regular_pattern", sheet),
+        ("regular_pattern", scenery(0, 4 * coarse_lattice(9))),
+        ("picture_too_small", scenery(0)[:128, :128]),
+    ]
+    for number, (reason, picture) in enumerate(pictures):
+        Image.fromarray(picture).save(tmp_path / f"{number}.png")
+        assert judge(scan, tmp_path / f"{number}.png") == [reason]

@@ -29,16 +29,16 @@ def as_filmed(frames: Sequence[Face], rng: Random) -> list[Face]:
 def as_uploaded(frames: Sequence[Face], rng: Random) -> list[Face]:
     """Scaling, filtering and compression: what happens afterwards."""
     scale = min(1.0, np.interp(rng.random(), [0, 0.1, 0.5, 0.8, 1], [56, 90, 150, 224, 300]) / frames[0].pixels)
-    size = even_size(frames[0].image, scale)
+    size = _even_size(frames[0].image, scale)
     shrinking = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_LANCZOS4], p=[0.6, 0.2, 0.2]))
     images = [cv2.resize(frame.image, size, interpolation=shrinking) for frame in frames]
     seed = rng.integers(2**32)
     if rng.random() < _CRISP_SHARE:
         images = [_crisp(image, np.random.default_rng(seed + 1)) for image in images]
-    images = compress([filtered(image, np.random.default_rng(seed)) for image in images], rng)
+    images = _compress([filtered(image, np.random.default_rng(seed)) for image in images], rng)
     if rng.random() < 0.2:  # enlarged and uploaded again
-        size = even_size(images[0], max(1.0, 200 / (scale * frames[0].pixels)))
-        images = compress([cv2.resize(image, size, interpolation=cv2.INTER_CUBIC) for image in images], rng)
+        size = _even_size(images[0], max(1.0, 200 / (scale * frames[0].pixels)))
+        images = _compress([cv2.resize(image, size, interpolation=cv2.INTER_CUBIC) for image in images], rng)
     return _with_landmarks(images, frames)
 
 
@@ -48,7 +48,7 @@ def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
     The face then looks softer and more ghostly than its surroundings, just as a forged one does.
     """
     scale = min(1.0, np.exp(rng.uniform(np.log(56), np.log(200))) / frames[0].pixels)
-    size = even_size(frames[0].image, scale)
+    size = _even_size(frames[0].image, scale)
     shrinking = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR], p=[0.8, 0.2]))
     images = [cv2.resize(frame.image, size, interpolation=shrinking) for frame in frames]
     moves = _head_movement(frames[0].landmarks * scale, images[0].shape, rng)
@@ -60,13 +60,13 @@ def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
     options = {"qp": str(quantiser), "preset": "veryfast", "x264-params": f"ipratio={key_frame_gain}"} | _NO_DELAY
     images = through_codec(images, "libx264", options, [_displaced(images[0], moves * t) for t in (2, 1)])
     if rng.random() < 0.75:
-        size = even_size(images[0], max(1.0, 165 / (scale * frames[0].pixels)))
+        size = _even_size(images[0], max(1.0, 165 / (scale * frames[0].pixels)))
         enlarging = int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
-        images = compress([cv2.resize(image, size, interpolation=enlarging) for image in images], rng)
+        images = _compress([cv2.resize(image, size, interpolation=enlarging) for image in images], rng)
     return _with_landmarks(images, frames)
 
 
-def even_size(image: Image, scale: float) -> tuple[int, ...]:
+def _even_size(image: Image, scale: float) -> tuple[int, ...]:
     """A width and height that the video encoders accept."""
     return tuple(max(16, 2 * round(side * scale / 2)) for side in image.shape[1::-1])
 
@@ -139,7 +139,7 @@ def filtered(image: Image, rng: Random) -> Image:
             return image
 
 
-def compress(images: list[Image], rng: Random) -> list[Image]:
+def _compress(images: list[Image], rng: Random) -> list[Image]:
     match rng.choice(["h264", "mpeg4", "jpeg", "none"], p=[0.7, 0.12, 0.1, 0.08]):
         case "h264":
             quantiser = str(round(rng.triangular(18, 27, 38)))

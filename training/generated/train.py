@@ -22,10 +22,10 @@ from deepsift.transforms.results.record import Signal
 from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.policy import Cue
 
-# The lattice of 8 pixels counts for little in stills, since some JPEG encoders round with a bias that repeats as often.
 _IMAGE_CUES = {
-    "generated_texture": Cue({"generated_texture": 0.7, "generated_lattice_16": 0.23, "generated_lattice_8": 0.07}),
+    "generated_texture": Cue({"generated_texture": 0.73, "generated_lattice_16": 0.2, "generated_lattice_8": 0.07}),
     "decoder_lattice": Cue({"generated_lattice_16": 1.0}),
+    "fine_lattice": Cue({"generated_lattice_8": 1.0}),
 }
 _MODEL = "generated_transformer"
 

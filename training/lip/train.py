@@ -36,8 +36,8 @@ from deepsift.transforms.verdicts.policy import Cue
 
 # Closure and affect add nothing to synchrony on the clips measured, so they are reported but not weighed.
 _TIMING = {"lip_sync": 1.0, "lip_modality": 0.0, "lip_closure": 0.0}
-# Alone, the look suspects poor genuine video and flicker suspects sharp genuine video. Forgeries have both.
-_LOOK = {"lip_look": 0.5, "lip_flicker": 0.5}
+# Alone, the look and shimmer suspect poor genuine video, and the others sharp genuine video. Forgeries have all.
+_LOOK = {"lip_look": 0.22, "lip_flicker": 0.22, "lip_teeth": 0.11, "lip_shimmer": 0.45}
 _EMBEDDER_WIDTH = 32
 
 

@@ -50,6 +50,7 @@ class Detector:
     reasons: ClassVar[Mapping[str, Explanation]] = {}  # by the name of the policy's cue
     signals: ClassVar[Mapping[str, str]] = {}  # what each measures
     facts: ClassVar[Mapping[str, str]] = {}  # what each states
+    raising_facts: ClassVar[Mapping[Fact, str]] = {}  # that raise an upload in the queue, with the reason that says why
 
     def __init_subclass__(cls) -> None:
         _classes[cls.branch] = cls

@@ -66,13 +66,18 @@ class Media:
         return self._until_deadline("next_frame", track) if track < len(self.header.video_tracks) else iter(())
 
     def pixels(self, region: Region | None = None, frames_back: int = 0) -> Image:
-        """The frame that was yielded last or one of the two before it, whole or in part."""
+        """The frame that was yielded last or one of the few before it, whole or in part."""
         pixels: Image = self._call("pixels", region, frames_back)
         return pixels
 
-    def shrunk(self, size: Size) -> Image:
-        """All of the frame that was yielded last, at a smaller size."""
-        pixels: Image = self._call("shrunk", size)
+    def shrunk(self, size: Size, frames_back: int = 0) -> Image:
+        """All of such a frame, at a smaller size."""
+        pixels: Image = self._call("shrunk", size, frames_back)
+        return pixels
+
+    def luma(self, region: Region) -> Image:
+        """A part of the frame that was yielded last, in grey."""
+        pixels: Image = self._call("luma", region)
         return pixels
 
     def measurements(self) -> Measurements:

@@ -16,7 +16,7 @@ from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.limits import Limits, pixel_error
 from deepsift.transforms.media.parts import boxes, find, read_at
 from deepsift.transforms.media.still import Still, reduction
-from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Size, VideoTrack
+from deepsift.transforms.media.values import KEPT_FRAMES, Frame, Header, Measurements, Region, Size, VideoTrack
 
 _SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",
@@ -59,7 +59,7 @@ class Images:
         self._file, self._kind, self._limits = file, kind, limits
         self._header = Header((VideoTrack(kind.lower(), None),), is_still=not is_animated)
         self._measured = Measurements()
-        self._recent: collections.deque[Still] = collections.deque(maxlen=3)
+        self._recent: collections.deque[Still] = collections.deque(maxlen=KEPT_FRAMES)
         self._frames = self._animation(image) if is_animated else self._still(image)
 
     def header(self) -> Header:
@@ -73,10 +73,13 @@ class Images:
             return None
 
     def pixels(self, region: Region | None, frames_back: int) -> Image:
-        return self._recent[max(0, len(self._recent) - 1 - frames_back)].pixels(region)
+        return self._earlier(frames_back).pixels(region)
 
-    def shrunk(self, size: Size) -> Image:
-        return self._recent[-1].shrunk(size)
+    def shrunk(self, size: Size, frames_back: int) -> Image:
+        return self._earlier(frames_back).shrunk(size)
+
+    def luma(self, region: Region) -> Image:
+        return self._recent[-1].luma(region)
 
     def measurements(self) -> Measurements:
         return self._measured
@@ -84,6 +87,9 @@ class Images:
     def close(self) -> None:
         self._recent.clear()
         self._frames = iter(())
+
+    def _earlier(self, frames_back: int) -> Still:
+        return self._recent[max(0, len(self._recent) - 1 - frames_back)]
 
     def _still(self, image: Pillow.Image) -> Iterator[Frame]:
         try:

@@ -46,16 +46,24 @@ class Display:
         self.size = self._orientation.turned(self._squared_size)
 
     def pixels(self, frame: av.VideoFrame, region: Region | None) -> Image:
+        frame, size, part = self._holding(frame, region)
+        return self._shown(_converted(frame, size, Interpolation.BILINEAR)[part], frame)
+
+    def luma(self, frame: av.VideoFrame, region: Region) -> Image:
+        frame, size, part = self._holding(frame, region)
+        return self._orientation.upright(_reformatted(frame, size, "gray", Interpolation.BILINEAR).to_ndarray()[part])
+
+    def shrunk(self, frame: av.VideoFrame, size: Size) -> Image:
+        return self._shown(_converted(self._visible(frame), self._orientation.turned(size), Interpolation.AREA), frame)
+
+    def _holding(self, frame: av.VideoFrame, region: Region | None) -> tuple[av.VideoFrame, Size, tuple[slice, slice]]:
+        """A frame to convert, the size to convert it to, and where the region then lies in it."""
         frame, size = self._visible(frame), self._squared_size
         rows, columns = self._orientation.as_stored(region, self.size)
         if region and self._pixel_aspect == 1 and rows and columns:
             frame, rows, columns = _around(frame, rows, columns)
             size = frame.width, frame.height
-        pixels = _converted(frame, size, Interpolation.BILINEAR)
-        return self._shown(pixels[rows.start : rows.stop, columns.start : columns.stop], frame)
-
-    def shrunk(self, frame: av.VideoFrame, size: Size) -> Image:
-        return self._shown(_converted(self._visible(frame), self._orientation.turned(size), Interpolation.AREA), frame)
+        return frame, size, (slice(rows.start, rows.stop), slice(columns.start, columns.stop))
 
     def _visible(self, frame: av.VideoFrame) -> av.VideoFrame:
         return _cropped(frame, self._crop_window) if self._crop_window else frame
@@ -66,16 +74,22 @@ class Display:
 
 
 def _converted(frame: av.VideoFrame, size: Size, interpolation: Interpolation) -> Array:
-    reformat = functools.partial(_reformatter(size).reformat, frame, *size, interpolation=interpolation, threads=1)
     is_hdr = frame.color_trc in _HDR
     if frame.colorspace in _YCGCO and not frame.format.is_rgb:
-        planes = reformat(
-            "yuv444p16le", src_colorspace=Colorspace.ITU601, dst_colorspace=Colorspace.ITU601
-        ).to_ndarray()
+        planes = _reformatted(frame, size, "yuv444p16le", interpolation).to_ndarray()
         return _from_ycgco(planes, frame.color_range == ColorRange.JPEG, np.uint16 if is_hdr else np.uint8)
+    return _reformatted(frame, size, "rgb48le" if is_hdr else "rgb24", interpolation).to_ndarray()
+
+
+def _reformatted(frame: av.VideoFrame, size: Size, pixel_format: str, interpolation: Interpolation) -> av.VideoFrame:
+    reformat = functools.partial(
+        _reformatter(size, pixel_format).reformat, frame, *size, pixel_format, interpolation=interpolation, threads=1
+    )
+    if frame.colorspace in _YCGCO and not frame.format.is_rgb:  # the planes pass as they are
+        return reformat(src_colorspace=Colorspace.ITU601, dst_colorspace=Colorspace.ITU601)
     if frame.colorspace not in _MATRICES_OF_SWSCALE:
         frame.colorspace = _BT2020 if frame.colorspace in _NEAR_BT2020 or frame.color_primaries == _BT2020 else _BT709
-    return reformat("rgb48le" if is_hdr else "rgb24").to_ndarray()
+    return reformat()
 
 
 def _from_ycgco(planes: Array, is_full_range: bool, dtype: type[np.uint8 | np.uint16]) -> Array:
@@ -87,8 +101,8 @@ def _from_ycgco(planes: Array, is_full_range: bool, dtype: type[np.uint8 | np.ui
 
 
 @functools.lru_cache(8)
-def _reformatter(_size: Size) -> VideoReformatter:
-    """One for each size: setting one up costs ten times as much as converting a face."""
+def _reformatter(_size: Size, _pixel_format: str) -> VideoReformatter:
+    """One for each size and format: setting one up costs ten times as much as converting a face."""
     return VideoReformatter()
 
 
@@ -111,9 +125,10 @@ def _window(span: range, size: int) -> tuple[int, int]:
     return start, min(size - start, (len(span) // _STEP + 2) * _STEP)
 
 
-@functools.lru_cache(4)
+@functools.lru_cache(16)
 def _cropper(width: int, height: int, pixel_format: str, window: str) -> av.filter.Graph:
     graph = av.filter.Graph()
+    graph.threads = 1
     source = graph.add_buffer(width=width, height=height, format=av.VideoFormat(pixel_format), time_base=Fraction(1))
     graph.link_nodes(source, graph.add("crop", f"{window}:exact=1"), graph.add("buffersink")).configure()
     return graph
@@ -129,6 +144,7 @@ def deinterlaced(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
         if graph is None and frame.interlaced_frame and min(frame.width, frame.height) >= 16:
             shape = (frame.width, frame.height, frame.format.name)
             graph = av.filter.Graph()
+            graph.threads = 1
             source = graph.add_buffer(
                 width=frame.width, height=frame.height, format=frame.format, time_base=frame.time_base
             )

@@ -12,8 +12,6 @@ from deepsift.transforms.arrays import Image
 from deepsift.transforms.media.orientation import Orientation
 from deepsift.transforms.media.values import Region, Size
 
-_REDUCING_GAP = 3.0  # Pillow's documentation calls this indistinguishable from exact resampling
-
 
 class Still:
     """Only the pixels that are asked for are turned and converted, since a photo has many millions.
@@ -30,13 +28,19 @@ class Still:
         self.size, self.full_size = map(self._orientation.turned, (self._image.size, stored_size))
 
     def pixels(self, region: Region | None) -> Image:
-        rows, columns = self._orientation.as_stored(region, self.size)
-        box = columns.start, rows.start, columns.start + len(columns), rows.start + len(rows)
-        return self._shown(self._image.crop(box) if region else self._image)
+        return self._shown(self._part(region) if region else self._image)
+
+    def luma(self, region: Region) -> Image:
+        return np.array(self._orientation.upright(np.asarray(self._part(region).convert("L"))), order="C")
 
     def shrunk(self, size: Size) -> Image:
+        """Quickly, and with jagged edges unless the factor is whole."""
         stored = self._orientation.turned(size)
-        return self._shown(self._image.resize(stored, Pillow.Resampling.BOX, reducing_gap=_REDUCING_GAP))
+        return self._shown(self._image.resize(stored, Pillow.Resampling.BOX, reducing_gap=1))
+
+    def _part(self, region: Region) -> Pillow.Image:
+        rows, columns = self._orientation.as_stored(region, self.size)
+        return self._image.crop((columns.start, rows.start, columns.start + len(columns), rows.start + len(rows)))
 
     def _shown(self, image: Pillow.Image) -> Image:
         if self._to_srgb:

@@ -18,7 +18,17 @@ from deepsift.transforms.media.parts import Part
 from deepsift.transforms.media.pictures import Display, deinterlaced
 from deepsift.transforms.media.sounds import sounds
 from deepsift.transforms.media.tracks import crop_of, picture_streams, sound_streams
-from deepsift.transforms.media.values import AudioTrack, Frame, Header, Measurements, Region, Size, Sound, VideoTrack
+from deepsift.transforms.media.values import (
+    KEPT_FRAMES,
+    AudioTrack,
+    Frame,
+    Header,
+    Measurements,
+    Region,
+    Size,
+    Sound,
+    VideoTrack,
+)
 
 _DEFAULT_FRAME_RATE = 25.0
 
@@ -38,7 +48,7 @@ class Streams:
     def __init__(self, file: BinaryIO, limits: Limits, on_progress: Callable[[], None]) -> None:
         self._file, self._limits, self._on_progress = file, limits, on_progress
         self._measured = Measurements()
-        self._recent: collections.deque[tuple[Display, av.VideoFrame]] = collections.deque(maxlen=3)
+        self._recent: collections.deque[tuple[Display, av.VideoFrame]] = collections.deque(maxlen=KEPT_FRAMES)
         self._video_tracks: list[VideoTrack] = []
         self._audio_tracks: list[AudioTrack] = []
         self._contents: list[_Contents] = []
@@ -64,12 +74,16 @@ class Streams:
         return next(self._frames[track], None)
 
     def pixels(self, region: Region | None, frames_back: int) -> Image:
-        display, frame = self._recent[max(0, len(self._recent) - 1 - frames_back)]
+        display, frame = self._earlier(frames_back)
         return display.pixels(frame, region)
 
-    def shrunk(self, size: Size) -> Image:
-        display, frame = self._recent[-1]
+    def shrunk(self, size: Size, frames_back: int) -> Image:
+        display, frame = self._earlier(frames_back)
         return display.shrunk(frame, size)
+
+    def luma(self, region: Region) -> Image:
+        display, frame = self._recent[-1]
+        return display.luma(frame, region)
 
     def measurements(self) -> Measurements:
         return self._measured
@@ -77,6 +91,9 @@ class Streams:
     def close(self) -> None:
         self._recent.clear()
         self._sounds, self._frames, self._unread = [], [], None
+
+    def _earlier(self, frames_back: int) -> tuple[Display, av.VideoFrame]:
+        return self._recent[max(0, len(self._recent) - 1 - frames_back)]
 
     def _add(self, part: Part) -> None:
         note = self._measured.note

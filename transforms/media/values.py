@@ -7,6 +7,7 @@ from deepsift.transforms.arrays import Samples
 from deepsift.transforms.errors import UploadError
 
 SAMPLE_RATE = 16_000
+KEPT_FRAMES = 5  # the last that were decoded, whose pixels can still be asked for
 
 Size = tuple[int, int]  # width, height
 Region = tuple[int, int, int, int]  # left, top, right, bottom, in displayed pixels

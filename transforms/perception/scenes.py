@@ -1,12 +1,16 @@
 """Frames as detectors get them. Pixels are converted, and faces found, only on request."""
 
-from collections.abc import Iterator
+import collections
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.arrays import Array
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.lazy_image import LazyImage
+from deepsift.transforms.media.values import KEPT_FRAMES, Frame, Region
+from deepsift.transforms.perception.faces.cover import Cover
 from deepsift.transforms.perception.faces.finder import FaceFinder
 from deepsift.transforms.perception.faces.sampling import FrameSampler
 from deepsift.transforms.perception.faces.tracks import Track
@@ -17,17 +21,29 @@ from deepsift.transforms.timing import StageTimes
 class Scene:
     """It is good only until the next frame is decoded."""
 
-    seconds: float
     stream: int  # 0 is the main picture track
-    picture: LazyImage
     is_sampled: bool  # about three frames a second are
+    _recent: Sequence[Frame]  # this one first
     _media: Media
     _finder: FaceFinder
     _times: StageTimes
 
     @property
+    def seconds(self) -> float:
+        return self._recent[0].seconds
+
+    @property
+    def earlier_seconds(self) -> list[float]:
+        """The times of the few frames that `earlier` can give, the latest first."""
+        return [frame.seconds for frame in self._recent[1:]]
+
+    @property
     def is_still(self) -> bool:
         return self._media.header.is_still
+
+    @cached_property
+    def picture(self) -> LazyImage:
+        return self.earlier(0)
 
     @cached_property
     def faces(self) -> dict[Track, Array]:
@@ -35,16 +51,30 @@ class Scene:
         with self._times.of("find_faces"):
             return self._finder.search(self.seconds, self.picture, self.stream) if self.is_sampled else {}
 
-    def earlier(self, frames_back: int) -> Image:
-        """One of the two frames before this one."""
-        return self._media.pixels(None, frames_back)
+    @cached_property
+    def covers(self) -> dict[Track, Cover]:
+        """What covers each of `faces`."""
+        return self._finder.covers.search(self.picture, self.faces) if self.is_sampled else {}
+
+    def earlier(self, frames_back: int) -> LazyImage:
+        """One of the last few frames, or the earliest of them."""
+        frame, timed = self._recent[min(frames_back, len(self._recent) - 1)], self._times.of("convert")
+        pixels, shrunk = (
+            functools.partial(of, frames_back=frames_back) for of in (self._media.pixels, self._media.shrunk)
+        )
+        return LazyImage((frame.height, frame.width), timed(pixels), timed(shrunk))
+
+    def luma(self, region: Region) -> Array:
+        """A part of the picture in grey, at a fraction of the cost of its colours."""
+        with self._times.of("convert"):
+            return self._media.luma(region)
 
 
 def scenes(media: Media, finder: FaceFinder, times: StageTimes) -> Iterator[Scene]:
-    timed = times.of("convert")
     for stream, track in enumerate(media.header.video_tracks):
         sampler = FrameSampler(track.claimed_frame_rate)
+        recent: collections.deque[Frame] = collections.deque(maxlen=KEPT_FRAMES)
         for frame in times.while_producing("decode", media.frames(stream)):
-            picture = LazyImage((frame.height, frame.width), timed(media.pixels), timed(media.shrunk))
-            yield Scene(frame.seconds, stream, picture, sampler.takes(frame.seconds), media, finder, times)
+            recent.appendleft(frame)
+            yield Scene(stream, sampler.takes(frame.seconds), tuple(recent), media, finder, times)
         finder.end_stream()

@@ -53,7 +53,7 @@ DECISION_SCHEMA = pa.schema(
 
 
 def decision_files(output: str) -> list[str]:
-    return [name for name in storage.list_names(f"{output}/{DECISIONS}") if name.endswith(".parquet")]
+    return storage.list_names(f"{output}/{DECISIONS}", ".parquet")
 
 
 def read_decision_file(uri: str) -> pa.Table:

@@ -177,7 +177,7 @@ def _read_tombstones(output: str, regardless_of_time: Callable[[str], bool]) -> 
 
 
 def _tombstone_files(output: str) -> list[str]:
-    return [uri for uri in storage.list_names(f"{output}/{ERASURES}") if uri.endswith(".json")]
+    return storage.list_names(f"{output}/{ERASURES}", ".json")
 
 
 def _digest(*name: str) -> str:

@@ -23,9 +23,7 @@ class Note(NamedTuple):
 
 def read_notes(output: str) -> Iterator[Note]:
     for folder, (kind, subject) in _KINDS.items():
-        for file in storage.list_names(f"{output}/{folder}"):
-            if not file.endswith(".json"):
-                continue
+        for file in storage.list_names(f"{output}/{folder}", ".json"):
             try:
                 uri, attributes, made_at = subject(json.loads(storage.read_bytes(file)))
                 note = Note(file, kind, as_text(uri), attributes, datetime.fromisoformat(made_at))

@@ -39,7 +39,7 @@ def keep_events(output: str, result_file: str, records: Iterable[Record]) -> lis
 
 
 def event_notes(output: str) -> list[str]:
-    return [uri for uri in storage.list_names(f"{output}/{OUTBOX}") if uri.endswith(".json")]
+    return storage.list_names(f"{output}/{OUTBOX}", ".json")
 
 
 def read_event(note: str) -> Event:

@@ -154,6 +154,10 @@ class Record:
         """The one of `OUTCOMES` that this counts towards. A partial upload never counts as checked."""
         return str(self.verdict if self.verdict == Verdict.FLAGGED or self.status == Status.OK else self.status)
 
+    @property
+    def strongest_first(self) -> list[BranchScore]:
+        return sorted(self.scores, key=lambda entry: -entry.score)
+
     def branch_score(self, branch: str) -> float | None:
         return next((entry.score for entry in self.scores if entry.branch == branch), None)
 

@@ -26,7 +26,7 @@ def keep_deferred(output: str, upload: Upload, reason: str) -> None:
 
 def read_deferred(output: str) -> dict[str, Upload]:
     """The deferred uploads, by the file that keeps each."""
-    notes = [uri for uri in storage.list_names(f"{output}/{DEFERRED}") if uri.endswith(".json")]
+    notes = storage.list_names(f"{output}/{DEFERRED}", ".json")
     return {uri: _upload_of(storage.read_bytes(uri)) for uri in notes}
 
 

@@ -87,11 +87,11 @@ def write_atomically(uri: str, content: bytes) -> None:
         os.close(folder)
 
 
-def list_names(folder: str) -> list[str]:
+def list_names(folder: str, suffix: str = "") -> list[str]:
     """The entries of a folder that may not exist yet."""
     scheme = "".join(folder.partition("://")[:2]) if is_remote(folder) else ""
     try:
-        return sorted(scheme + name for name in filesystem(folder).ls(folder, detail=False))
+        return sorted(scheme + name for name in filesystem(folder).ls(folder, detail=False) if name.endswith(suffix))
     except FileNotFoundError:
         return []
 

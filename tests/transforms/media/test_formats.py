@@ -47,6 +47,8 @@ def assert_parts_match(opened, whole):
     height, width = whole.shape[:2]
     for left, top, right, bottom in [(width // 3, 41, width - 50, height // 2), (width - 9, height - 7, width, height)]:
         assert difference(opened.pixels((left, top, right, bottom)), whole[top:bottom, left:right]) < 1.5
+    luma, grey = opened.luma((32, 16, width - 9, height - 7)), cv2.cvtColor(whole, cv2.COLOR_RGB2GRAY)[16:-7, 32:-9]
+    assert luma.shape == grey.shape and np.corrcoef(luma.ravel(), grey.ravel())[0, 1] > 0.9  # its curve may differ
     size = (width // 2, height // 3)
     assert difference(opened.shrunk(size), cv2.resize(whole, size, interpolation=cv2.INTER_AREA)) < 4
 

@@ -68,6 +68,8 @@ def test_orientation(kind, orientation, decoder):
         (frame,) = opened.frames()
         assert (frame.height, frame.width) == wanted.shape[:2]
         assert abs(opened.pixels((20, 50, 120, 190)).astype(int) - wanted[50:190, 20:120]).mean() < 4
+        grey = cv2.cvtColor(np.ascontiguousarray(wanted[50:190, 20:120]), cv2.COLOR_RGB2GRAY)
+        assert abs(opened.luma((20, 50, 120, 190)).astype(int) - grey).mean() < 4
         size = frame.width // 4, frame.height // 2
         assert abs(opened.shrunk(size).astype(int) - cv2.resize(wanted, size, interpolation=cv2.INTER_AREA)).mean() < 4
 

@@ -37,11 +37,19 @@ def test_no_face_is_invented():
     assert not any(locate_faces(image) for image in [*blobs, *media.pattern(0.1)])
 
 
-def test_upright_video_is_seldom_searched_at_other_turns(monkeypatch):
+def test_steady_video_is_searched_once_a_second_and_seldom_at_other_turns(monkeypatch):
     searches, detect, search = [], fitting.detect_faces, FaceSearch()
     monkeypatch.setattr(fitting, "detect_faces", lambda *given: searches.append(1) or detect(*given))
     assert all(len(search.landmarks(WIDE, 9, number / 3)) == 1 for number in range(12))
-    assert len(searches) == 12 + 2 * 3
+    assert len(searches) == 4 + 2 * 3
+
+
+def test_a_cut_or_a_lost_face_is_searched_at_once():
+    search, (left, right) = FaceSearch(), (np.roll(WIDE, shift, axis=1) for shift in (-140, 0))
+    both = np.hstack([left[:, :208], right[:, 208:]])
+    found = [search.landmarks(picture, 9, number / 10) for number, picture in enumerate([left, right, 0 * left, both])]
+    assert [[bool(face[:, 0].mean() > 208) for face in faces] for faces in found[:3]] == [[False], [True], []]
+    assert len(found[3]) == 2
 
 
 def test_a_video_that_turns_over_is_followed(tmp_path, scan):

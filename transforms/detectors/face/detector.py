@@ -8,10 +8,12 @@ import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.detectors.face.flicker import change_at, flicker_signals, frames_in_a_row
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS, score_crops
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
 from deepsift.transforms.media.lazy_image import Picture
-from deepsift.transforms.perception.faces.cover import Cover, CoverFinder, cut_uncovered
+from deepsift.transforms.perception.faces.change import Change
+from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.faces.tracks import Track
@@ -34,6 +36,7 @@ class _Sighting(NamedTuple):
     seconds: float
     landmarks: Array
     cover: Cover
+    change: Change | None
     crops: list[Image]  # one for each of the shifted sequences
 
     def add(self, picture: Picture) -> None:
@@ -69,6 +72,7 @@ class FaceDetector(Detector):
         "face_transformer": "Part of the face at odds with the rest",
         "face_weighting_decoded": "Traces of a latent decoder in the face, weighted by frame",
         "face_transformer_decoded": "Eyes, teeth and skin as a latent decoder draws them",
+        "face_flicker": "The face's shading jumps between frames more than its surroundings do",
     }
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
@@ -78,7 +82,6 @@ class FaceDetector(Detector):
         self._waiting: dict[Track, list[_Sighting]] = collections.defaultdict(list)
         self._latest: list[_Sighting] = []
         self._scored: list[_Scored] = []
-        self._covers = CoverFinder()
         self._once_covered: set[Track] = set()
 
     def on_frame(self, scene: Scene) -> None:
@@ -90,12 +93,13 @@ class FaceDetector(Detector):
         faces, self._latest = scene.faces, []
         self._score_ended_tracks()
         earlier = [scene.earlier(back) for back in range(_NEIGHBOURS, 0, -1)] if self._augment and faces else []
-        for track, cover in self._covers.search(scene.picture, faces).items():
+        run = frames_in_a_row(scene) if faces else []
+        for track, cover in scene.covers.items():
             if cover.hides_face:
                 self._once_covered.add(track)
                 continue
             waiting = self._waiting[track]
-            waiting.append(_Sighting(scene.seconds, faces[track], cover, []))
+            waiting.append(_Sighting(scene.seconds, faces[track], cover, change_at(run, faces[track], cover), []))
             for picture in earlier:
                 waiting[-1].add(picture)
             waiting[-1].add(scene.picture)
@@ -140,4 +144,5 @@ class FaceDetector(Detector):
         signals = [
             Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)
         ]
+        signals += flicker_signals([sighting.change for sighting in sightings if sighting.change])
         self._scored.append(_Scored(track, sightings[0].seconds, end_seconds, signals, len(sightings)))

@@ -2,16 +2,18 @@
 
 import collections
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.generated import lattice
+from deepsift.transforms.detectors.generated.fine_lattice import fine_strength
+from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
+from deepsift.transforms.detectors.generated.layers import CYCLE, FrameSums, window_of
 from deepsift.transforms.detectors.generated.patches import patch_logits, patches_of
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
+from deepsift.transforms.media.values import Region
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.summary import Perceived
@@ -22,9 +24,8 @@ if TYPE_CHECKING:
     from deepsift.transforms.detectors.evidence import Case, Figure
 
 _SPAN_SECONDS = 4.0
-_DENSE_SECONDS = 2.0  # more frames are taken at the start, which is all that a short clip has
-# Video decoders draw frames in fours, each with a lattice of its own, so the frames taken lie a multiple of four apart.
-_DENSE_STEP, _STEP = 4, 12
+_FIRST_FRAMES = 48  # all are taken, since a short clip has no more
+_ONE_CYCLE_IN = 3
 
 
 @dataclass
@@ -34,11 +35,10 @@ class _Stretch:
     start_seconds: float
     stream: int
     shape: tuple[int, int]
+    window: Region | None
     last_seconds: float = -1.0
-    seen: int = 0
-    taken: int = 0
-    cells: Array | None = None
-    texture: float | None = None
+    sums: FrameSums = field(default_factory=FrameSums)
+    of_still: dict[str, float | None] = field(default_factory=dict)  # further logits
 
 
 class GeneratedDetector(Detector):
@@ -52,18 +52,29 @@ class GeneratedDetector(Detector):
             "the picture holds the faint, regular pattern that the decoders of generators leave",
             explanation.other_causes,
         ),
+        "fine_lattice": Explanation(
+            "the picture holds the fine, regular pattern that the decoders of image generators leave",
+            explanation.other_causes,
+        ),
+        "resized_lattice": Explanation(
+            "the picture holds a faint, regular pattern like that of a generator's decoder, at another size",
+            "A fine, even pattern in the scene, such as a fabric or a filmed screen, can look the same.",
+        ),
         "generated_texture": Explanation("its fine detail looks drawn by a generator", explanation.other_causes),
     }
     signals: ClassVar = {
         "generated_texture": "Fine detail as a latent decoder draws it",
         "generated_lattice_16": "A faint pattern that repeats every 16 pixels",
         "generated_lattice_8": "A faint pattern that repeats every 8 pixels",
+        "generated_lattice_cycle": "A faint pattern that repeats every 16 pixels and every four frames",
+        "generated_lattice_resized": "A faint pattern that repeats at another distance",
     }
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
         self._has_transformer = "generated" in settings
         self._stretch: _Stretch | None = None
+        self._frames = 0
         self._spans: list[Span] = []
         self._obstacles: collections.Counter[str] = collections.Counter()
 
@@ -75,17 +86,20 @@ class GeneratedDetector(Detector):
             or (scene.is_sampled and scene.seconds >= stretch.start_seconds + _SPAN_SECONDS)
         ):
             self._close(scene.seconds if stretch and stretch.stream == scene.stream else np.inf)
-            stretch = self._stretch = _Stretch(scene.seconds, scene.stream, scene.picture.shape)
-        stretch.last_seconds, stretch.seen = scene.seconds, stretch.seen + 1
-        step = _DENSE_STEP if scene.seconds < _DENSE_SECONDS else _STEP
-        if (stretch.seen - 1) % step == 0:
-            centre = lattice.centre_of(scene.picture, is_still=scene.is_still)
-            if centre is not None:
-                stretch.cells = lattice.folded(centre) + (0 if stretch.cells is None else stretch.cells)
-                stretch.taken += 1
-        # In video the transformer takes a codec's smoothing for a generator's, so it judges only stills.
-        if self._has_transformer and scene.is_still and (patches := patches_of(scene.picture)):
-            stretch.texture = float(patch_logits(patches, self.models).mean())
+            window = window_of(scene.picture.shape, is_still=scene.is_still)
+            stretch = self._stretch = _Stretch(scene.seconds, scene.stream, scene.picture.shape, window)
+        is_due = self._frames < _FIRST_FRAMES or self._frames // CYCLE % _ONE_CYCLE_IN == 0
+        if stretch.window and (
+            is_due or not stretch.sums or scene.seconds - stretch.last_seconds > SECONDS_PER_SAMPLE / 2
+        ):
+            stretch.sums.add(scene.luma(stretch.window), self._frames)
+        stretch.last_seconds, self._frames = scene.seconds, self._frames + 1
+        # A video codec wipes out the fine lattice, and the transformer takes its smoothing for a generator's.
+        if scene.is_still and stretch.window:
+            left, top, right, bottom = stretch.window
+            stretch.of_still["generated_lattice_8"] = fine_strength(scene.picture[top:bottom, left:right])
+        if scene.is_still and self._has_transformer and (patches := patches_of(scene.picture)):
+            stretch.of_still["generated_texture"] = float(patch_logits(patches, self.models).mean())
 
     def finish(self, perceived: Perceived) -> Findings:
         self._close(perceived.video_seconds)
@@ -101,16 +115,21 @@ class GeneratedDetector(Detector):
     def _close(self, latest_seconds: float) -> None:
         if (stretch := self._stretch) is None:
             return
-        if stretch.cells is None:
-            self._obstacles["picture_too_small"] += 1
+        logits = _lattice_logits(stretch.sums) if stretch.window else "picture_too_small"
+        if isinstance(logits, str):
+            self._obstacles[logits] += 1
             return
-        cells = stretch.cells / stretch.taken
-        if obstacle := lattice.why_unusable(cells):
-            self._obstacles[obstacle] += 1
-            return
-        logits = {f"generated_lattice_{period}": lattice.strength(cells, period) for period in lattice.PERIODS}
-        if stretch.texture is not None:
-            logits["generated_texture"] = stretch.texture
-        signals = signals_from(**logits)
+        signals = signals_from(**logits, **{name: at for name, at in stretch.of_still.items() if at is not None})
         end = max(stretch.start_seconds, min(stretch.last_seconds + SECONDS_PER_SAMPLE, latest_seconds))
         self._spans.append(Span(self.branch, None, stretch.start_seconds, end, signals, stream=stretch.stream))
+
+
+def _lattice_logits(sums: FrameSums) -> dict[str, float] | str:
+    """Or the reason to abstain."""
+    if not (spectra := [Spectrum(layer) for layer in sums.layers()]):
+        return "not_photographic"
+    native, resized = native_lattice(spectra), resized_lattice(spectra)
+    if native.is_visible or resized.is_visible:
+        return "regular_pattern"
+    cycle = {} if native.cycling is None else {"generated_lattice_cycle": native.cycling}
+    return {"generated_lattice_16": native.fixed, **cycle, "generated_lattice_resized": resized.strength}

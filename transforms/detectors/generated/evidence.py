@@ -3,28 +3,33 @@
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.arrays import Image
 from deepsift.transforms.detectors.evidence import Case, Figure
-from deepsift.transforms.detectors.generated import lattice
+from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
+from deepsift.transforms.detectors.generated.layers import HALVED, FrameSums, window_of
 
 _SHOWN_PIXELS = 192
 _REPEATS = 3
 
 
 def figures(case: Case) -> list[Figure]:
-    folds: list[Array] = []
+    by_shape: dict[tuple[int, ...], FrameSums] = {}
 
     def draw(image: Image) -> tuple[Image, None]:
-        if (centre := lattice.centre_of(image, is_still=case.media.header.is_still)) is not None:
-            folds.append(lattice.folded(centre))
+        if window := window_of(image.shape, is_still=case.media.header.is_still):
+            left, top, right, bottom = window
+            luma = cv2.cvtColor(image[top:bottom, left:right], cv2.COLOR_RGB2GRAY)
+            by_shape.setdefault(image.shape, FrameSums()).add(luma, 0)
         scale = _SHOWN_PIXELS / len(image)
         return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), None
 
     shown = list(case.frames(draw))
-    if not folds:
+    if not by_shape or not (layers := max(by_shape.values(), key=len).layers()):
         return shown
-    cells = np.vstack([fold.reshape(-1, 1, lattice.TILE**2) for fold in folds])
-    tile = sum(lattice.pattern(cells, period) for period in lattice.PERIODS)
-    grey = cv2.normalize(np.tile(tile, (_REPEATS, _REPEATS)), np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    enlarged = cv2.resize(grey, (_SHOWN_PIXELS, _SHOWN_PIXELS), interpolation=cv2.INTER_NEAREST)
-    return [*shown, Figure("What repeats every 16 pixels, amplified", cv2.cvtColor(enlarged, cv2.COLOR_GRAY2RGB))]
+    is_resized = "resized_lattice" in case.record.reasons and "decoder_lattice" not in case.record.reasons
+    found = (resized_lattice if is_resized else native_lattice)([Spectrum(layers[0])])
+    side = round(_REPEATS * found.period / HALVED)
+    enlarged = cv2.resize(found.pattern[:side, :side], (_SHOWN_PIXELS, _SHOWN_PIXELS), interpolation=cv2.INTER_CUBIC)
+    grey = cv2.normalize(enlarged, np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    caption = f"What repeats every {found.period:.3g} pixels, amplified"
+    return [*shown, Figure(caption, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB))]

@@ -1,106 +1,146 @@
-"""The lattice of a latent decoder: a faint pattern, fixed to the frame, that repeats every 16 or 8 pixels.
+"""The lattice of a latent decoder: a faint pattern, fixed to the frame, that repeats every 16 pixels.
 
-Codecs leave such patterns too, but in the rows and columns of their blocks and along their edges. Those parts of a tile
-are left out. What remains is tested for having the same sign all over the picture, which no local texture has.
+It shows as peaks in a layer's spectrum, at the first multiples of one frequency across and down. Peaks on the axes are
+left out, since the rows and columns of a codec's blocks lie there. Strengths are in standard deviations of chance.
 """
 
 import functools
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy import fft, linalg
 
-from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.media.lazy_image import Picture
+from deepsift.transforms.arrays import Array
+from deepsift.transforms.detectors.generated.layers import HALVED, cell_means, high_passed
 
-TILE = 16
-PERIODS = (TILE, 8)
+PERIOD = 16  # pixels of the frame, which is also the size of a codec's macroblock
 
-_CELL = 32  # tiles within a cell are added up, and cells count as independent
-_FEWEST_CELLS = 30
-_STILL_PIXELS, _FRAME_PIXELS = 1536, 768
-_NOISE_FLOOR = 1.0  # grey levels
-_TEXTURE_LEVELS = (0.15, 7.0)  # grey levels of fine detail
-_LEAST_TEXTURED_SHARE = 0.35
-_STRONGEST_LATTICE = 0.25
-_MOST_PER_PATTERN = 11.0  # in squared deviations, so that a few strong patterns cannot decide
-
-
-def centre_of(picture: Picture, *, is_still: bool) -> Image | None:
-    """Whole cells that lie on the frame's own grid, unscaled. None if the picture is too small."""
-    rows, columns = (_middle(length, _STILL_PIXELS if is_still else _FRAME_PIXELS) for length in picture.shape[:2])
-    area = (rows.stop - rows.start) * (columns.stop - columns.start)
-    return picture[rows, columns] if area >= _FEWEST_CELLS * _CELL**2 else None
-
-
-def folded(image: Image) -> Array:
-    """Rows × columns of cells × the pixels of a tile: the mean fine detail, with busy places turned down.
-
-    Cells of text and drawings are zero. They are flat but for hard edges, and often regular by design.
-    """
-    luma = cv2.transform(image.astype(np.float32), np.array([[0.299, 0.587, 0.114]]))
-    detail = luma - cv2.blur(luma, (3, 3))
-    power = cv2.blur(detail * detail, (7, 7))
-    detail /= np.sqrt(power + _NOISE_FLOOR**2)
-    tiles = _CELL // TILE
-    cells = detail.reshape(len(detail) // _CELL, tiles, TILE, -1, tiles, TILE).sum(axis=1).sum(axis=3)
-    is_textured = cv2.inRange(power, *(np.array(level**2) for level in _TEXTURE_LEVELS))
-    shares = cv2.resize(is_textured, None, fx=1 / _CELL, fy=1 / _CELL, interpolation=cv2.INTER_AREA) / 255
-    kept = (shares[..., None] >= _LEAST_TEXTURED_SHARE).astype(np.float32)
-    return np.asarray(cells.transpose(0, 2, 1, 3).reshape(*shares.shape, -1) * kept / tiles**2)
+_TILE = PERIOD // HALVED
+_HARMONICS = np.array([(down, across) for down in range(-3, 4) for across in range(1, 4) if down])
+_ON_AXES = np.vstack([multiple * np.eye(2) for multiple in range(1, 4)])
+_IS_JPEGS = (_HARMONICS % 2 == 0).all(axis=1)  # JPEG and MPEG-2 round alike every 8 pixels, in every frame
+_SEARCHED_PERIODS = (8.5, 50)  # pixels of the frame
+_PADDING = 2
+_LEVEL_BINS, _POOLED_BINS = 12, 4  # the level of chance is a geometric mean, over so many bins each way, of plain means
+_MOST_PER_PEAK = 10.0  # times that level, so that a few strong peaks cannot decide
+_RAISED_FROM, _MOST_RAISED = 1.2, 50.0  # times that level, in a whole row or column and in one bin
+_FIXED_WEIGHT, _CYCLING_WEIGHT = 0.8, 0.6
+_FIXED_PER_CYCLING = 1.5
+_GRID_BINS = 2  # a peak so near the codec's grid may be the codec's
+_EVEN_FROM = 0.5
+_VISIBLE_FROM = 0.27  # of the detail's own deviation
 
 
-def why_unusable(cells: Array) -> str | None:
-    """Of the mean over some frames."""
-    kept = cells[cells.any(axis=2)]
-    if len(kept) < max(_FEWEST_CELLS / 2, _LEAST_TEXTURED_SHARE * cells[..., 0].size):
-        return "not_photographic"
-    # Tiles, dither and grids repeat too, but far more strongly than any decoder.
-    return "regular_pattern" if kept.mean(axis=0).std() > _STRONGEST_LATTICE else None
+class Lattice(NamedTuple):
+    period: float  # pixels of the frame
+    fixed: float  # the strength of what all frames share
+    cycling: float | None  # and of what changes in a cycle of four
+    pattern: Array  # the first layer's part at its peaks
+    is_visible: bool  # tiles, dither and grids repeat too, but far more strongly than any decoder
+
+    @property
+    def strength(self) -> float:
+        return float(_together(self.fixed, self.cycling))
 
 
-def strength(cells: Array, period: int) -> float:
-    """How well cells agree, in standard deviations of a picture without a lattice.
+class Spectrum:
+    def __init__(self, layer: Array) -> None:
+        self.layer = layer
+        self._values = fft.rfft2(layer, [_PADDING * side for side in layer.shape])
+        coarse = self._values[::_PADDING, ::_PADDING][:, :-1]
+        power = coarse.real**2 + coarse.imag**2 + np.float32(1e-6)
+        # A split screen, which shows one picture several times, empties some rows or columns and raises the others.
+        pooled = _reduced(power, _POOLED_BINS)
+        level = cv2.resize(np.exp(_reduced(np.log(pooled), _LEVEL_BINS // _POOLED_BINS)), power.shape[::-1])
+        raised = (power / level).clip(max=_MOST_RAISED)
+        shares = (raised.mean(axis=axis) / raised.mean() for axis in (1, 0))
+        self._level = level * np.outer(*(np.where(share > _RAISED_FROM, share, 1) for share in shares))
 
-    Two cells in one row or column do not count, since a long edge or a split screen makes those agree too.
-    """
-    amounts = cells @ _patterns(period)
-    alone = (amounts**2).sum(axis=(0, 1)) + 1e-9
-    in_rows, in_columns = ((amounts.sum(axis=axis) ** 2).sum(axis=0) / alone for axis in (1, 0))
-    agreement = amounts.sum(axis=(0, 1)) ** 2 / alone - in_rows - in_columns + 1
-    repetition = max(1.0, float(np.median(in_rows)), float(np.median(in_columns)))  # it widens what chance can give
-    return float((agreement / repetition).clip(max=_MOST_PER_PATTERN).mean()) * math.sqrt(len(agreement) / 2)
+    def at(self, frequencies: Array) -> tuple[Array, Array]:
+        """The values at these cycles a pixel, down and across, and the deviation of chance there."""
+        rows, columns = np.moveaxis(np.rint(frequencies * self.layer.shape * _PADDING).astype(int), -1, 0)
+        level = self._level[rows // _PADDING, (columns // _PADDING).clip(max=self._level.shape[1] - 1)]
+        return self._values[rows, columns], np.sqrt(level)
 
 
-def pattern(cells: Array, period: int) -> Array:
-    """The tile that `strength` tests."""
-    return np.asarray(_patterns(period) @ (cells.mean(axis=(0, 1)) @ _patterns(period))).reshape(TILE, TILE)
+def native_lattice(spectra: Sequence[Spectrum]) -> Lattice:
+    """Of a picture at the size that it was generated in, where it shares its period with the codec's blocks."""
+    used = [~_IS_JPEGS | bool(number) for number in range(len(spectra))]
+    strengths = [_beside_block_edges(spectrum, peaks) for spectrum, peaks in zip(spectra, used, strict=True)]
+    return _lattice(PERIOD, strengths, spectra[0], _HARMONICS / _TILE)
 
 
-def _middle(length: int, most: int) -> slice:
-    taken = min(length, most) // _CELL * _CELL
-    start = (length - taken) // 2 // TILE * TILE
-    return slice(start, start + taken)
+def resized_lattice(spectra: Sequence[Spectrum]) -> Lattice:
+    """The strongest at any other period. Chance alone gives it a strength of about 3."""
+    shape = spectra[0].layer.shape
+    highest, lowest = (HALVED / period for period in _SEARCHED_PERIODS)
+    bases = np.arange(lowest, highest, 1 / (_PADDING * _HARMONICS.max() * max(shape)))
+    frequencies = bases[:, None, None] * _HARMONICS
+    from_grid = np.abs(frequencies - np.rint(frequencies * _TILE) / _TILE) * shape
+    used = (np.abs(frequencies) < 0.5).all(axis=2) & (from_grid > _GRID_BINS).any(axis=2)
+    strengths = []
+    for spectrum in spectra:
+        values, chance = spectrum.at(frequencies * used[..., None])
+        excess = (np.abs(values / chance) ** 2).clip(max=_MOST_PER_PEAK) - 1
+        strengths.append((excess * used).sum(axis=1) / np.sqrt(used.sum(axis=1).clip(min=len(_HARMONICS) / 2)))
+    best = np.argmax(_together(strengths[0], _pooled(strengths[1:]) if strengths[1:] else None))
+    found = [float(strength[best]) for strength in strengths]
+    return _lattice(HALVED / bases[best], found, spectra[0], frequencies[best, used[best]])
+
+
+def _lattice(period: float, strengths: Sequence[float], first: Spectrum, frequencies: Array) -> Lattice:
+    down, across = (
+        np.exp(2j * np.pi * np.outer(np.arange(side), cycles)).astype(np.complex64)
+        for side, cycles in zip(first.layer.shape, frequencies.T, strict=True)
+    )
+    pattern = ((down * first.at(frequencies)[0]) @ across.T).real * (2 / first.layer.size)
+    # A decoder leaves its lattice everywhere, while a fence or a fabric fills only a part of the picture.
+    amounts = cell_means(pattern * first.layer)
+    amounts = amounts[amounts != 0]
+    evenness = np.clip(np.median(amounts) / amounts.mean() / _EVEN_FROM, 0, 1) if amounts.size else 0
+    fixed, *cycling = (min(strength, float(evenness) * strength) for strength in strengths)
+    on_axes = np.abs(first.at(_ON_AXES[_ON_AXES.max(axis=1) * HALVED < period / 2] * HALVED / period)[0])
+    deviation = math.hypot(pattern.std(), *(on_axes * math.sqrt(2) / first.layer.size))
+    return Lattice(
+        float(period), fixed, float(_pooled(cycling)) if cycling else None, pattern, deviation > _VISIBLE_FROM
+    )
+
+
+def _together(fixed: Array | float, cycling: Array | float | None) -> Array:
+    """A pattern in the scene itself can be fixed to the frame, but does not cycle."""
+    if cycling is None:
+        return np.asarray(fixed)
+    return np.asarray(_FIXED_WEIGHT * np.minimum(fixed, _FIXED_PER_CYCLING * cycling) + _CYCLING_WEIGHT * cycling)
+
+
+def _reduced(values: Array, factor: int) -> Array:
+    return cv2.resize(values, [max(4, side // factor) for side in values.shape[::-1]], interpolation=cv2.INTER_AREA)
+
+
+def _pooled(strengths: Sequence[Array | float]) -> Array:
+    return np.asarray(np.array(strengths).sum(axis=0) / math.sqrt(len(strengths)))
+
+
+def _beside_block_edges(spectrum: Spectrum, used: Array) -> float:
+    values, chance = spectrum.at(_HARMONICS[used] / _TILE)
+    peaks, edges = values / chance, _block_edges()[:, used] / chance
+    basis = linalg.orth(np.hstack([edges.real, edges.imag]).T)
+    rest = np.concatenate([peaks.real, peaks.imag])
+    rest = rest - basis @ (basis.T @ rest)
+    expected = int(len(rest) - basis.shape[1]) / 2
+    return (float((rest.reshape(2, -1) ** 2).sum(axis=0).clip(max=_MOST_PER_PEAK).sum()) - expected) / math.sqrt(
+        expected
+    )
 
 
 @functools.cache
-def _patterns(period: int) -> Array:
-    """Pixels × orthonormal patterns of just this period, which are blind to block edges, rows and columns."""
-    rows, columns = np.indices((period, period)).reshape(2, -1)
-    half = period // 2  # JPEG and MPEG-2 round alike every 8 pixels, and VP8 and dither every 4
-    from_edge = np.min([rows, columns, period - 1 - rows, period - 1 - columns], axis=0)
-    is_edge = from_edge < period // 8  # deblocking reaches further into a macroblock
-    groups = (rows, columns, rows % half * half + columns % half)
-    ignored = np.vstack([np.eye(period**2)[is_edge], *(group == np.unique(group)[:, None] for group in groups)])
-    _, sizes, directions = np.linalg.svd(ignored)
-    allowed = directions[(sizes > 1e-6).sum() :].T
-    # Sorted by how fast they vary, the patterns are nearly uncorrelated in a natural picture.
-    across, down = (
-        np.diff(allowed.reshape(period, period, -1), axis=axis).reshape(-1, allowed.shape[1]) for axis in (1, 0)
-    )
-    patterns = allowed @ np.linalg.eigh(across.T @ across + 1.1 * down.T @ down)[1]
-    repeats = TILE // period
-    return (
-        np.tile(patterns.reshape(period, period, -1), (repeats, repeats, 1)).reshape(TILE**2, -1).astype(np.float32)
-        / repeats
-    )
+def _block_edges() -> Array:
+    """The peaks of all that a deblocking filter can leave: it moves brightness across the edge of a macroblock."""
+    steps = np.zeros((_TILE, _TILE, _TILE))
+    steps[:, :, 0], steps[:, :, -1] = np.eye(_TILE), -np.eye(_TILE)
+    inner = slice(_TILE, 2 * _TILE)
+    tiles = [high_passed(np.tile(step, (3, 3)))[inner, inner] for step in (*steps, *steps.swapaxes(1, 2))]
+    return np.asarray(fft.fft2(tiles)[:, _HARMONICS[:, 0], _HARMONICS[:, 1]])

@@ -12,21 +12,21 @@ PATCH_PIXELS = 168
 
 _SHORT_SIDE = 540
 _SHORTEST_SIDE = 384  # a smaller picture has been shrunk so far that it looks drawn, and has lost a decoder's traces
-_GRID = 3
-_QUICK_UNTIL = 4  # times the final size
+_PLACES = np.array([(0, 0), (0, 1), (0.5, 0.5), (1, 0), (1, 1)])  # nine did no better
+_LEFT_TO_SHRINK = 2  # at least, after the quick first step
 
 
 def patches_of(picture: Picture) -> list[Image]:
-    """An even grid of them. There are none of a small picture."""
+    """In the corners and the middle. There are none of a small picture."""
     height, width = picture.shape[:2]
     if min(height, width) < _SHORTEST_SIDE:
         return []
     scale = min(1.0, _SHORT_SIDE / min(height, width))
-    # The media decoder shrinks with jagged edges, which hide the traces, so it does only the first step.
-    for step in (min(1.0, _QUICK_UNTIL * scale), scale):
-        picture = image = shrunk(picture, (round(width * step), round(height * step)))
-    tops, lefts = (np.linspace(0, side - PATCH_PIXELS, _GRID).astype(int) for side in image.shape[:2])
-    return [image[top : top + PATCH_PIXELS, left : left + PATCH_PIXELS] for top in tops for left in lefts]
+    # The media decoder shrinks well only by whole factors, and jagged edges would hide the traces.
+    factor = max(1, int(1 / (_LEFT_TO_SHRINK * scale)))
+    image = shrunk(shrunk(picture, (width // factor, height // factor)), (round(width * scale), round(height * scale)))
+    starts = (_PLACES * (np.array(image.shape[:2]) - PATCH_PIXELS)).astype(int)
+    return [image[top : top + PATCH_PIXELS, left : left + PATCH_PIXELS] for top, left in starts]
 
 
 def patch_logits(patches: Sequence[Image], models: Backend) -> Array:

@@ -20,7 +20,7 @@ from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.speech.listener import Speech
 from deepsift.transforms.perception.speech.spool import SpeechSpool
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Abstention, Segment, Span
+from deepsift.transforms.results.record import Abstention, Fact, Segment, Span
 from deepsift.transforms.signals import sigmoid
 
 if TYPE_CHECKING:
@@ -50,6 +50,8 @@ class LipDetector(Detector):
     signals: ClassVar = {
         "lip_look": "Look of the mouth, over all sub-models",
         "lip_flicker": "Mouth changes between frames more than its movement explains",
+        "lip_teeth": "The inside of the mouth changes between frames more than the eyes do",
+        "lip_shimmer": "The mouth's shading jumps between frames, while it has little fine change",
         "lip_sync": "Lips out of step with the speech",
         "lip_closure": "Lips left open at M, B or P",
         "lip_modality": "Distance between face and voice",
@@ -59,6 +61,7 @@ class LipDetector(Detector):
         "sound_fits_lips": "Whether most of the speech moves with the lips, at some constant offset",
         "sound_offset_seconds": "How late the sound is against the lips; negative if it is early",
     }
+    raising_facts: ClassVar = {Fact("sound_fits_lips", "false"): "sound_misfits_lips"}
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)

@@ -5,7 +5,8 @@ import collections
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.lip.judge import COVERED, MouthView
 from deepsift.transforms.detectors.lip.mouth import why_unusable
-from deepsift.transforms.perception.faces.cover import Cover, CoverFinder
+from deepsift.transforms.perception.faces.change import MIN_FRAME_SECONDS
+from deepsift.transforms.perception.faces.cover import Cover
 from deepsift.transforms.perception.faces.locate import follow_face
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
@@ -13,7 +14,7 @@ from deepsift.transforms.perception.scenes import Scene
 NO_SPEAKER = "no_visible_speaker"
 
 _FOLLOWED_FACES = 3
-_MIN_FRAME_SECONDS = 0.031  # about 30 frames a second are enough
+_MIN_FIT_SECONDS = 0.06  # 12 fits a second follow the syllables
 
 
 class MouthFollower:
@@ -22,16 +23,15 @@ class MouthFollower:
     def __init__(self) -> None:
         self.views: dict[Track, list[MouthView]] = collections.defaultdict(list)
         self.unfollowed_at = -1.0  # when a mouth that may have spoken was last covered, or one too many
-        self._finder = CoverFinder()
         self._covers: dict[Track, Cover] = {}
         self._landmarks: dict[Track, Array] = {}
-        self._last_seconds = self._sampled_at = -1.0
+        self._last_seconds = self._fitted_at = self._sampled_at = -1.0
 
     def choose(self, scene: Scene) -> str | None:
         """On a sampled frame. Returns the reason to give if nothing is judged, or None if it has no face."""
         obstacles = {track: why_unusable(landmarks) for track, landmarks in scene.faces.items()}
         large = [track for track, obstacle in obstacles.items() if not obstacle]
-        covers = self._finder.search(scene.picture, {track: scene.faces[track] for track in large[:_FOLLOWED_FACES]})
+        covers = {track: scene.covers[track] for track in large[:_FOLLOWED_FACES]}
         for track, cover in covers.items():
             # A cover came at some time since the previous sampled frame.
             if track in self._landmarks and (cover.hides_mouth or cover.has_text > self._covers[track].has_text):
@@ -45,16 +45,20 @@ class MouthFollower:
         return next(iter(obstacles.values()), None)
 
     def follow(self, scene: Scene) -> None:
-        if scene.seconds - self._last_seconds < _MIN_FRAME_SECONDS:
+        if scene.seconds - self._last_seconds < MIN_FRAME_SECONDS:
             return
         self._last_seconds = scene.seconds
+        is_due = not scene.is_sampled and scene.seconds - self._fitted_at >= _MIN_FIT_SECONDS
+        if is_fitted := is_due or scene.is_sampled:
+            self._fitted_at = scene.seconds
         for track, earlier in list(self._landmarks.items()):
-            landmarks = follow_face(scene.picture, earlier)
+            landmarks = follow_face(scene.picture, earlier) if is_due else earlier
             if landmarks is None:
                 del self._landmarks[track]
             else:
                 self._landmarks[track] = landmarks
-                self.views[track].append(MouthView.of(scene.seconds, scene.picture, landmarks, self._covers[track]))
+                view = MouthView.of(scene.seconds, scene.picture, landmarks, self._covers[track])
+                self.views[track].append(view._replace(is_fitted=is_fitted))
 
     def forget_before(self, seconds: float) -> None:
         for track, views in list(self.views.items()):

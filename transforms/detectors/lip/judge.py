@@ -11,13 +11,14 @@ from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.detectors.lip.affect import affect_logits
 from deepsift.transforms.detectors.lip.closure import Closure, closures
-from deepsift.transforms.detectors.lip.flicker import GreyFace, flicker_logit
+from deepsift.transforms.detectors.lip.flicker import flicker_logits
 from deepsift.transforms.detectors.lip.look import look_logits, onset_crops
 from deepsift.transforms.detectors.lip.motion import STEP_SECONDS, Motion
-from deepsift.transforms.detectors.lip.mouth import MOUTH_PIXELS, measure_face, mouth_square
+from deepsift.transforms.detectors.lip.mouth import DISTANCES, MOUTH_PIXELS, measure_face, mouth_square
 from deepsift.transforms.detectors.lip.synchrony import Match, best_match, is_talking, sync_logit
 from deepsift.transforms.detectors.lip.voice import Utterance
 from deepsift.transforms.media.lazy_image import Picture
+from deepsift.transforms.perception.faces.change import GreyFace
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import face_square
 from deepsift.transforms.results.record import Signal
@@ -33,6 +34,7 @@ class MouthView(NamedTuple):
     measures: Array
     crop: Image
     grey: GreyFace
+    is_fitted: bool = True  # or else placed by the landmarks of the frame before
 
     @classmethod
     def of(cls, seconds: float, picture: Picture, landmarks: Array, cover: Cover | None = None) -> "MouthView":
@@ -55,7 +57,12 @@ class Footage:
 
     @cached_property
     def motion(self) -> Motion:
-        return Motion.of(self.seconds, np.array([view.measures for view in self.views]))
+        measures, is_fitted = (
+            np.array(values) for values in zip(*((v.measures, v.is_fitted) for v in self.views), strict=True)
+        )
+        for column in DISTANCES if is_fitted.any() else ():
+            measures[:, column] = np.interp(self.seconds, self.seconds[is_fitted], measures[is_fitted, column])
+        return Motion.of(self.seconds, measures)
 
 
 @dataclass(frozen=True)
@@ -106,8 +113,8 @@ def judge(utterance: Utterance, face: Footage, match: Match, models: Backend, se
     else:
         abstentions["lip_look"] = "no_chosen_phoneme"
     start, end = np.searchsorted(face.seconds, utterance.seconds[[0, -1]] + offset)
-    if (flicker := flicker_logit(face.seconds[start:end], [view.grey for view in face.views[start:end]])) is not None:
-        logits["lip_flicker"] = flicker
+    if flicker := flicker_logits(face.seconds[start:end], [view.grey for view in face.views[start:end]]):
+        logits |= flicker
     else:
         abstentions["lip_flicker"] = "low_frame_rate"
     return Judgement(signals_from(**logits), misses, match, abstentions)

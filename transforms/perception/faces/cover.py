@@ -57,8 +57,7 @@ class Cover:
         corners = square.points_in_picture(np.array([[0, 0], [1, 0], [0, 1]]), size)
         first, right, below = self.square.points_in_crop(corners, _PIXELS)[:, 1]
         rows = first + np.add.outer((below - first) * np.arange(size), (right - first) * np.arange(size))
-        painted = np.convolve(self.text_rows, np.ones(2 * _PAINT_REACH + 1), "same") > 0
-        return np.asarray(painted[rows.round().astype(int).clip(0, _PIXELS - 1)])
+        return np.asarray(_widened(self.text_rows, _PAINT_REACH)[rows.round().astype(int).clip(0, _PIXELS - 1)])
 
 
 class _Mouth(NamedTuple):

@@ -6,6 +6,7 @@ from deepsift.transforms.arrays import Array
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.boxes import bounds
+from deepsift.transforms.perception.faces.cover import CoverFinder
 from deepsift.transforms.perception.faces.locate import FaceSearch
 from deepsift.transforms.perception.faces.tracks import Track, Tracker
 
@@ -16,6 +17,7 @@ class FaceFinder:
     def __init__(self, most: int, *, is_still: bool) -> None:
         self._most, self._is_still = most, is_still
         self._search, self._tracker = FaceSearch(), Tracker()
+        self.covers = CoverFinder()
         self._confirmed: list[Track] = []
         self._saw_a_face = False
         self.problem: UploadError | None = None

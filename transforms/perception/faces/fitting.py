@@ -47,23 +47,30 @@ def faces_at(picture: Picture, small: Image, turns: int, most: int, *, only_larg
             continue
         corners, eyes = (_turned_back(points, small, turns) for points in (found.box.reshape(2, 2), found.eyes))
         start, end = corners * shrink
-        landmarks, presence = _fit_mesh(
-            picture, Square((start + end) / 2, _MESH_MARGIN * abs(end - start).max(), tilt(eyes))
-        )
-        if presence < 0:
-            continue
-        # MTCNN's boxes wander. A second fit, placed by the first, makes the crops steady.
-        landmarks, presence = refit(picture, landmarks)
-        if presence >= 0:
-            lean = math.remainder(tilt(landmarks[topology.OUTER_EYE_CORNERS]) - turns * math.pi / 2, math.tau)
-            is_clear = presence > _CLEAR_PRESENCE and abs(lean) < _MAX_LEAN
-            faces.append(Face(landmarks, turns, found.confidence, is_clear))
+        square = Square((start + end) / 2, _MESH_MARGIN * abs(end - start).max(), tilt(eyes))
+        if face := _face_in(picture, square, turns, found.confidence):
+            faces.append(face)
     return faces
+
+
+def found_again(picture: Picture, face: Face) -> Face | None:
+    """A face of an earlier frame, if it is clearly still about there."""
+    again = _face_in(picture, square_around(face.landmarks, _MESH_MARGIN), face.turns, face.confidence)
+    return again if again and again.is_clear else None
 
 
 def refit(picture: Picture, landmarks: Array) -> tuple[Array, float]:
     """A mesh that is placed by earlier landmarks, and the logit that a face is there."""
     return _fit_mesh(picture, square_around(landmarks, _MESH_MARGIN))
+
+
+def _face_in(picture: Picture, square: Square, turns: int, confidence: float) -> Face | None:
+    landmarks, presence = _fit_mesh(picture, square)
+    if presence >= 0:  # The square was rough. A second fit, placed by the first, makes the crops steady.
+        landmarks, presence = refit(picture, landmarks)
+    lean = math.remainder(tilt(landmarks[topology.OUTER_EYE_CORNERS]) - turns * math.pi / 2, math.tau)
+    is_clear = presence > _CLEAR_PRESENCE and abs(lean) < _MAX_LEAN
+    return Face(landmarks, turns, confidence, is_clear) if presence >= 0 else None
 
 
 def _shrink(picture: Picture) -> float:
