@@ -14,10 +14,11 @@ from deepsift.training.labels import read_labels
 from deepsift.transforms import score_file
 
 # Each ends in x264 at CRF 23. The lattice is sought in the middle of a frame, so the rest need not be encoded.
-_MIDDLE = "crop='min(iw,768)':'min(ih,768)':'floor((iw-ow)/32)*16':'floor((ih-oh)/32)*16'"
+_MIDDLE = "crop='min(iw,1280)':'min(ih,1280)':'floor((iw-ow)/32)*16':'floor((ih-oh)/32)*16'"
 FILTERS = {
     "reencoded": _MIDDLE,
     "cropped": f"crop=iw-6:ih-10:6:10,{_MIDDLE}",
+    "enlarged": f"scale=trunc(iw*3/4)*2:-2,{_MIDDLE}",
     "doubled": f"scale=2*iw:2*ih,{_MIDDLE}",
     "shrunk": f"scale=trunc(iw*3/8)*2:-2,{_MIDDLE}",
 }
