@@ -163,9 +163,7 @@ class TestLips:
         assert facts(own)["sound_fits_lips"] == "true" and facts(foreign) == {"sound_fits_lips": "false"}
         assert foreign.lip_score < 0.5 and foreign.verdict == own.verdict
 
-    @pytest.mark.parametrize(
-        "milliseconds", [-1040, 400, 1000]
-    )  # whole pairs of frames, since the mesh is fitted to every second
+    @pytest.mark.parametrize("milliseconds", [-1000, 400, 1000])
     def test_a_constant_offset_is_reported_and_not_punished(self, milliseconds, own, frames, scan, tmp_path):
         sound = np.pad(self.sound, (16 * max(0, milliseconds), 0))
         shifted = scan(media.write(tmp_path / "a.mp4", frames[:1] * (-milliseconds // 40) + frames, sound))

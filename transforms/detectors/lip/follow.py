@@ -14,7 +14,6 @@ from deepsift.transforms.perception.scenes import Scene
 NO_SPEAKER = "no_visible_speaker"
 
 _FOLLOWED_FACES = 3
-_MIN_FIT_SECONDS = 0.06  # 12 fits a second follow the syllables
 
 
 class MouthFollower:
@@ -25,7 +24,7 @@ class MouthFollower:
         self.unfollowed_at = -1.0  # when a mouth that may have spoken was last covered, or one too many
         self._covers: dict[Track, Cover] = {}
         self._landmarks: dict[Track, Array] = {}
-        self._last_seconds = self._fitted_at = self._sampled_at = -1.0
+        self._last_seconds = self._sampled_at = -1.0
 
     def choose(self, scene: Scene) -> str | None:
         """On a sampled frame. Returns the reason to give if nothing is judged, or None if it has no face."""
@@ -48,17 +47,13 @@ class MouthFollower:
         if scene.seconds - self._last_seconds < MIN_FRAME_SECONDS:
             return
         self._last_seconds = scene.seconds
-        is_due = not scene.is_sampled and scene.seconds - self._fitted_at >= _MIN_FIT_SECONDS
-        if is_fitted := is_due or scene.is_sampled:
-            self._fitted_at = scene.seconds
         for track, earlier in list(self._landmarks.items()):
-            landmarks = follow_face(scene.picture, earlier) if is_due else earlier
+            landmarks = follow_face(scene.picture, earlier)
             if landmarks is None:
                 del self._landmarks[track]
             else:
                 self._landmarks[track] = landmarks
-                view = MouthView.of(scene.seconds, scene.picture, landmarks, self._covers[track])
-                self.views[track].append(view._replace(is_fitted=is_fitted))
+                self.views[track].append(MouthView.of(scene.seconds, scene.picture, landmarks, self._covers[track]))
 
     def forget_before(self, seconds: float) -> None:
         for track, views in list(self.views.items()):

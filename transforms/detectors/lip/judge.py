@@ -14,7 +14,7 @@ from deepsift.transforms.detectors.lip.closure import Closure, closures
 from deepsift.transforms.detectors.lip.flicker import flicker_logits
 from deepsift.transforms.detectors.lip.look import look_logits, onset_crops
 from deepsift.transforms.detectors.lip.motion import STEP_SECONDS, Motion
-from deepsift.transforms.detectors.lip.mouth import DISTANCES, MOUTH_PIXELS, measure_face, mouth_square
+from deepsift.transforms.detectors.lip.mouth import MOUTH_PIXELS, measure_face, mouth_square
 from deepsift.transforms.detectors.lip.synchrony import Match, best_match, is_talking, sync_logit
 from deepsift.transforms.detectors.lip.voice import Utterance
 from deepsift.transforms.media.lazy_image import Picture
@@ -34,7 +34,6 @@ class MouthView(NamedTuple):
     measures: Array
     crop: Image
     grey: GreyFace
-    is_fitted: bool = True  # or else placed by the landmarks of the frame before
 
     @classmethod
     def of(cls, seconds: float, picture: Picture, landmarks: Array, cover: Cover | None = None) -> "MouthView":
@@ -57,12 +56,7 @@ class Footage:
 
     @cached_property
     def motion(self) -> Motion:
-        measures, is_fitted = (
-            np.array(values) for values in zip(*((v.measures, v.is_fitted) for v in self.views), strict=True)
-        )
-        for column in DISTANCES if is_fitted.any() else ():
-            measures[:, column] = np.interp(self.seconds, self.seconds[is_fitted], measures[is_fitted, column])
-        return Motion.of(self.seconds, measures)
+        return Motion.of(self.seconds, np.array([view.measures for view in self.views]))
 
 
 @dataclass(frozen=True)

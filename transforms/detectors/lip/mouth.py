@@ -14,7 +14,6 @@ MOUTH_PIXELS = 128
 OPENING = 0  # the first of the measures
 LIP_MEASURES = 7  # the rest describe the brows and eyes
 FACE_MEASURES = 10
-DISTANCES = (0, 1, 2, 3, 4, 7, 8, 9)  # the measures that come from the landmarks alone
 
 _SHARE_OF_FACE = 0.75  # a tight crop loses the untouched skin that a forged mouth fails to match
 _MIN_FACE_PIXELS = 64
