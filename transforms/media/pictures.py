@@ -22,6 +22,7 @@ _KNEE = 0.7
 _BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
+_LUMA_IN_BYTES = {"yuv420p", "yuvj420p"}  # the common formats whose first plane needs no converting
 _MAX_PIXEL_ASPECT = 4
 _GRID, _STEP = 16, 32  # of a part's start, which must be that of a chroma sample, and of its length
 _SPARE_PIXELS = 4  # chroma is interpolated from its neighbours
@@ -46,24 +47,25 @@ class Display:
         self.size = self._orientation.turned(self._squared_size)
 
     def pixels(self, frame: av.VideoFrame, region: Region | None) -> Image:
-        frame, size, part = self._holding(frame, region)
-        return self._shown(_converted(frame, size, Interpolation.BILINEAR)[part], frame)
-
-    def luma(self, frame: av.VideoFrame, region: Region) -> Image:
-        frame, size, part = self._holding(frame, region)
-        return self._orientation.upright(_reformatted(frame, size, "gray", Interpolation.BILINEAR).to_ndarray()[part])
-
-    def shrunk(self, frame: av.VideoFrame, size: Size) -> Image:
-        return self._shown(_converted(self._visible(frame), self._orientation.turned(size), Interpolation.AREA), frame)
-
-    def _holding(self, frame: av.VideoFrame, region: Region | None) -> tuple[av.VideoFrame, Size, tuple[slice, slice]]:
-        """A frame to convert, the size to convert it to, and where the region then lies in it."""
         frame, size = self._visible(frame), self._squared_size
         rows, columns = self._orientation.as_stored(region, self.size)
         if region and self._pixel_aspect == 1 and rows and columns:
             frame, rows, columns = _around(frame, rows, columns)
             size = frame.width, frame.height
-        return frame, size, (slice(rows.start, rows.stop), slice(columns.start, columns.stop))
+        pixels = _converted(frame, size, Interpolation.BILINEAR)
+        return self._shown(pixels[rows.start : rows.stop, columns.start : columns.stop], frame)
+
+    def luma(self, frame: av.VideoFrame, region: Region) -> Image:
+        """On the stream's own curve. It may be a view of the frame."""
+        frame = self._visible(frame)
+        if frame.format.name not in _LUMA_IN_BYTES or frame.planes[0].line_size < 0 or self._pixel_aspect != 1:
+            frame = _reformatted(frame, self._squared_size, "gray", Interpolation.BILINEAR)
+        plane, (rows, columns) = frame.planes[0], self._orientation.as_stored(region, self.size)
+        luma = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
+        return self._orientation.upright(luma[rows.start : rows.stop, columns.start : columns.stop])
+
+    def shrunk(self, frame: av.VideoFrame, size: Size) -> Image:
+        return self._shown(_converted(self._visible(frame), self._orientation.turned(size), Interpolation.AREA), frame)
 
     def _visible(self, frame: av.VideoFrame) -> av.VideoFrame:
         return _cropped(frame, self._crop_window) if self._crop_window else frame
