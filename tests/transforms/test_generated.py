@@ -69,6 +69,12 @@ def test_what_is_fixed_is_told_from_what_cycles():
     assert min(fixed.fixed, cycling.cycling) > 8 and max(fixed.cycling, cycling.fixed) < 3
 
 
+def test_a_held_frame_is_judged_as_a_still():
+    frame = scenery(0, 0.8 * coarse_lattice(9))
+    held, still = native_lattice(spectra([frame] * 10)), native_lattice(spectra([frame]))
+    assert held.cycling is None and held.strength == pytest.approx(still.strength, abs=0.01)
+
+
 def test_deblocked_edges_rows_and_columns_are_no_lattice():
     rng, tile = np.random.default_rng(0), np.zeros((16, 16))
     tile[[0, -1], :] += np.outer([1, -1], rng.normal(size=16))

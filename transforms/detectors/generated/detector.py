@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _SPAN_SECONDS = 4.0
 _FIRST_FRAMES = 48  # all are taken, since a short clip has no more
 _ONE_CYCLE_IN = 3
+_SLOW_FRAME_SECONDS = 0.15  # of frames so far apart, all are taken too
 
 
 @dataclass
@@ -36,7 +37,7 @@ class _Stretch:
     stream: int
     shape: tuple[int, int]
     window: Region | None
-    last_seconds: float = -1.0
+    last_seconds: float = -np.inf
     sums: FrameSums = field(default_factory=FrameSums)
     of_still: dict[str, float | None] = field(default_factory=dict)  # further logits
 
@@ -89,9 +90,8 @@ class GeneratedDetector(Detector):
             window = window_of(scene.picture.shape, is_still=scene.is_still)
             stretch = self._stretch = _Stretch(scene.seconds, scene.stream, scene.picture.shape, window)
         is_due = self._frames < _FIRST_FRAMES or self._frames // CYCLE % _ONE_CYCLE_IN == 0
-        if stretch.window and (
-            is_due or not stretch.sums or scene.seconds - stretch.last_seconds > SECONDS_PER_SAMPLE / 2
-        ):
+        is_slow = scene.seconds - stretch.last_seconds > _SLOW_FRAME_SECONDS  # as is a stretch's first
+        if stretch.window and (is_due or is_slow):
             stretch.sums.add(scene.luma(stretch.window), self._frames)
         stretch.last_seconds, self._frames = scene.seconds, self._frames + 1
         # A video codec wipes out the fine lattice, and the transformer takes its smoothing for a generator's.

@@ -14,7 +14,7 @@ MOST_HARD_SHARE = 0.25  # of a cell, that hard edges may cover
 
 _STILL_WINDOW, _FRAME_WINDOW = (1536, 1536), (768, 1280)
 _FEWEST_CELLS, _FEWEST_CELLS_A_SIDE = 30, 3
-_NOISE_FLOOR = 0.15  # grey levels
+_NOISE_FLOOR, _UNCHANGED = 0.15, 0.001  # grey levels
 _TEXTURE_LEVELS = (0.05, 10.0)  # grey levels of fine detail
 _LEAST_TEXTURED_SHARE = 0.35
 
@@ -56,6 +56,7 @@ class FrameSums:
         means = np.stack([_halved(total) / np.float32(self._counts[place]) for place, total in self._sums.items()])
         contrasts = (helmert(len(means), full=True) / np.sqrt(len(means))).astype(np.float32)
         details = [fine_detail(layer, 5) for layer in np.tensordot(contrasts, means, 1)]
+        details[1:] = [found for found in details[1:] if found[1].max() > _UNCHANGED**2]  # a held frame has no cycle
         is_textured = cv2.inRange(details[0][1], *(np.array(level**2) for level in _TEXTURE_LEVELS))
         kept = (cell_means(is_textured) >= 255 * _LEAST_TEXTURED_SHARE).astype(np.float32)
         if kept.mean() < _LEAST_TEXTURED_SHARE or kept.sum() < _FEWEST_CELLS / 2:
