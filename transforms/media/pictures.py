@@ -61,7 +61,7 @@ class Display:
         if frame.format.name not in _LUMA_IN_BYTES or frame.planes[0].line_size < 0 or self._pixel_aspect != 1:
             frame = _reformatted(frame, self._squared_size, "gray", Interpolation.BILINEAR)
         plane, (rows, columns) = frame.planes[0], self._orientation.as_stored(region, self.size)
-        luma = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
+        luma = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
         return self._orientation.upright(luma[rows.start : rows.stop, columns.start : columns.stop])
 
     def shrunk(self, frame: av.VideoFrame, size: Size) -> Image:
