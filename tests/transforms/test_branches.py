@@ -30,7 +30,7 @@ def signal(record, name):
 def test_the_sample_is_judged_and_not_flagged(scan):
     record = scan(media.SAMPLE)
     assert record.verdict == "not_flagged"
-    assert record.score == max(record.face_score, record.speech_score)
+    assert record.score == max(record.face_score, record.speech_score, record.generated_score)
     assert reasons(record) == {"lip": "no_visible_speaker"}  # a narrator over a silent face
 
 
