@@ -23,6 +23,7 @@ from deepsift.transforms.detectors.lip.flicker import flicker_logits
 from deepsift.transforms.detectors.lip.judge import MouthView
 from deepsift.transforms.detectors.speech.finder import CombFinder
 from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
+from deepsift.transforms.media.lazy_image import part_of
 from deepsift.transforms.media.values import SAMPLE_RATE, Sound
 from deepsift.transforms.perception.faces.crops import Square
 from deepsift.transforms.perception.faces.locate import follow_face
@@ -61,8 +62,7 @@ class PlainScan:
         landmarks: Array | None = None
         for number, (seconds, image) in enumerate(frames):
             if window := window_of(image.shape, is_still=is_still):
-                left, top, right, bottom = window
-                sums.add(cv2.cvtColor(image[top:bottom, left:right], cv2.COLOR_RGB2GRAY), number)
+                sums.add(cv2.cvtColor(part_of(image, window), cv2.COLOR_RGB2GRAY), number)
             if number % 10 == 0 and (boxes := self._detect(image)):
                 faces += [_square(box).cut(image, 224) for box in boxes]
                 landmarks = _square(boxes[0]).points_in_picture(_BOX_AS_LANDMARKS, 2)

@@ -40,6 +40,11 @@ class LazyImage:
 Picture = Image | LazyImage
 
 
+def part_of(picture: Picture, region: Region) -> Image:
+    left, top, right, bottom = region
+    return picture[top:bottom, left:right]
+
+
 def shrunk(picture: Picture, size: Size) -> Image:
     if isinstance(picture, LazyImage):
         return picture.fetch_shrunk(size)

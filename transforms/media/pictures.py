@@ -77,7 +77,7 @@ class Display:
 
 def _converted(frame: av.VideoFrame, size: Size, interpolation: Interpolation) -> Array:
     is_hdr = frame.color_trc in _HDR
-    if frame.colorspace in _YCGCO and not frame.format.is_rgb:
+    if _is_ycgco(frame):
         planes = _reformatted(frame, size, "yuv444p16le", interpolation).to_ndarray()
         return _from_ycgco(planes, frame.color_range == ColorRange.JPEG, np.uint16 if is_hdr else np.uint8)
     return _reformatted(frame, size, "rgb48le" if is_hdr else "rgb24", interpolation).to_ndarray()
@@ -87,11 +87,15 @@ def _reformatted(frame: av.VideoFrame, size: Size, pixel_format: str, interpolat
     reformat = functools.partial(
         _reformatter(size, pixel_format).reformat, frame, *size, pixel_format, interpolation=interpolation, threads=1
     )
-    if frame.colorspace in _YCGCO and not frame.format.is_rgb:  # the planes pass as they are
+    if _is_ycgco(frame):  # the planes pass as they are
         return reformat(src_colorspace=Colorspace.ITU601, dst_colorspace=Colorspace.ITU601)
     if frame.colorspace not in _MATRICES_OF_SWSCALE:
         frame.colorspace = _BT2020 if frame.colorspace in _NEAR_BT2020 or frame.color_primaries == _BT2020 else _BT709
     return reformat()
+
+
+def _is_ycgco(frame: av.VideoFrame) -> bool:
+    return frame.colorspace in _YCGCO and not frame.format.is_rgb
 
 
 def _from_ycgco(planes: Array, is_full_range: bool, dtype: type[np.uint8 | np.uint16]) -> Array:

@@ -13,6 +13,7 @@ from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lat
 from deepsift.transforms.detectors.generated.layers import CYCLE, FrameSums, window_of
 from deepsift.transforms.detectors.generated.patches import patch_logits, patches_of
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
+from deepsift.transforms.media.lazy_image import part_of
 from deepsift.transforms.media.values import Region
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.scenes import Scene
@@ -96,8 +97,7 @@ class GeneratedDetector(Detector):
         stretch.last_seconds, self._frames = scene.seconds, self._frames + 1
         # A video codec wipes out the fine lattice, and the transformer takes its smoothing for a generator's.
         if scene.is_still and stretch.window:
-            left, top, right, bottom = stretch.window
-            stretch.of_still["generated_lattice_8"] = fine_strength(scene.picture[top:bottom, left:right])
+            stretch.of_still["generated_lattice_8"] = fine_strength(part_of(scene.picture, stretch.window))
         if scene.is_still and self._has_transformer and (patches := patches_of(scene.picture)):
             stretch.of_still["generated_texture"] = float(patch_logits(patches, self.models).mean())
 

@@ -7,6 +7,7 @@ from deepsift.transforms.arrays import Image
 from deepsift.transforms.detectors.evidence import Case, Figure
 from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
 from deepsift.transforms.detectors.generated.layers import HALVED, FrameSums, window_of
+from deepsift.transforms.media.lazy_image import part_of
 
 _SHOWN_PIXELS = 192
 _REPEATS = 3
@@ -17,8 +18,7 @@ def figures(case: Case) -> list[Figure]:
 
     def draw(image: Image) -> tuple[Image, None]:
         if window := window_of(image.shape, is_still=case.media.header.is_still):
-            left, top, right, bottom = window
-            luma = cv2.cvtColor(image[top:bottom, left:right], cv2.COLOR_RGB2GRAY)
+            luma = cv2.cvtColor(part_of(image, window), cv2.COLOR_RGB2GRAY)
             by_shape.setdefault(image.shape, FrameSums()).add(luma, 0)
         scale = _SHOWN_PIXELS / len(image)
         return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), None

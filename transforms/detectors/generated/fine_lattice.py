@@ -11,9 +11,10 @@ import numpy as np
 from scipy import fft
 
 from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.detectors.generated.layers import MOST_HARD_SHARE, fine_detail
+from deepsift.transforms.detectors.generated.layers import CELL, HALVED, MOST_HARD_SHARE, fine_detail
 
-_TILE, _TILES_A_CELL = 8, 4
+_TILE = 8
+_TILES_A_CELL = CELL * HALVED // _TILE
 _INSIDE = np.s_[:, 1:-1, 1:-1]
 _NOISE_FLOOR, _HARD_EDGE = 1.0, 8.0  # grey levels
 _FEWEST_CELLS = 30
