@@ -1,6 +1,6 @@
 """What a detector is: a few optional hooks that turn what is perceived into signals."""
 
-import importlib
+import importlib.util
 import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -91,9 +91,12 @@ class Detector:
         return []
 
     @classmethod
-    def figures(cls, case: "Case") -> list["Figure"]:  # noqa: ARG003
-        """Pictures of the evidence, made from the original upload."""
-        return []
+    def figures(cls, case: "Case") -> list["Figure"]:
+        """Pictures of the evidence, made from the original upload by the `evidence` module of the detector's folder."""
+        folder = f"{detectors.__name__}.{cls.branch}"
+        if not cls.__module__.startswith(f"{folder}.") or not importlib.util.find_spec(f"{folder}.evidence"):
+            return []
+        return list(importlib.import_module(f"{folder}.evidence").figures(case))
 
 
 def known_detectors() -> dict[str, type[Detector]]:

@@ -3,14 +3,14 @@
 import collections
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.detectors.generated.fine_lattice import fine_strength
 from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
-from deepsift.transforms.detectors.generated.layers import CYCLE, FrameSums, window_of
+from deepsift.transforms.detectors.generated.layers import FrameSums, is_due, window_of
 from deepsift.transforms.detectors.generated.patches import patch_logits, patches_of
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
 from deepsift.transforms.media.lazy_image import part_of
@@ -21,13 +21,8 @@ from deepsift.transforms.perception.summary import Perceived
 from deepsift.transforms.results.record import Span
 from deepsift.transforms.signals import signals_from
 
-if TYPE_CHECKING:
-    from deepsift.transforms.detectors.evidence import Case, Figure
-
 _SPAN_SECONDS = 4.0
-_FIRST_FRAMES = 48  # all are taken, since a short clip has no more
-_ONE_CYCLE_IN = 3
-_SLOW_FRAME_SECONDS = 0.15  # of frames so far apart, all are taken too
+_SLOW_FRAME_SECONDS = 0.15  # of frames so far apart, all are taken
 
 
 @dataclass
@@ -90,9 +85,8 @@ class GeneratedDetector(Detector):
             self._close(scene.seconds if stretch and stretch.stream == scene.stream else np.inf)
             window = window_of(scene.picture.shape, is_still=scene.is_still)
             stretch = self._stretch = _Stretch(scene.seconds, scene.stream, scene.picture.shape, window)
-        is_due = self._frames < _FIRST_FRAMES or self._frames // CYCLE % _ONE_CYCLE_IN == 0
         is_slow = scene.seconds - stretch.last_seconds > _SLOW_FRAME_SECONDS  # as is a stretch's first
-        if stretch.window and (is_due or is_slow):
+        if stretch.window and (is_due(self._frames) or is_slow):
             stretch.sums.add(scene.luma(stretch.window), self._frames)
         stretch.last_seconds, self._frames = scene.seconds, self._frames + 1
         # A video codec wipes out the fine lattice, and the transformer takes its smoothing for a generator's.
@@ -105,12 +99,6 @@ class GeneratedDetector(Detector):
         self._close(perceived.video_seconds)
         commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=None)
         return Findings(self._spans, self.abstain(None if self._spans else perceived.why_no_picture or commonest))
-
-    @classmethod
-    def figures(cls, case: "Case") -> list["Figure"]:
-        from deepsift.transforms.detectors.generated.evidence import figures
-
-        return figures(case)
 
     def _close(self, latest_seconds: float) -> None:
         if (stretch := self._stretch) is None:

@@ -36,9 +36,19 @@ def fine_strength(image: Image) -> float | None:
     return min(in_luma, max(_CHANCE, in_colour))
 
 
-def _strength(plane: Array) -> float | None:
+def fine_tile(luma: Array) -> Array:
+    """What repeats."""
+    return np.asarray(_cells(_evened_detail(luma.astype(np.float32))[0]).mean(axis=0))
+
+
+def _evened_detail(plane: Array) -> tuple[Array, Array]:
+    """With the power that it had."""
     detail, power = fine_detail(plane, 7)
-    detail /= np.sqrt(power + _NOISE_FLOOR**2)
+    return detail / np.sqrt(power + _NOISE_FLOOR**2), power
+
+
+def _strength(plane: Array) -> float | None:
+    detail, power = _evened_detail(plane)
     cells = _cells(detail)
     is_hard = _cells((power > _HARD_EDGE**2).astype(np.float32)).mean(axis=(1, 2)) > MOST_HARD_SHARE
     cells = cells[~is_hard]  # letters often stand 8 pixels apart

@@ -12,6 +12,8 @@ HALVED = 2  # codecs keep only a lattice's coarse part, so layers have half the 
 CELL = 16  # pixels of a layer
 MOST_HARD_SHARE = 0.25  # of a cell, that hard edges may cover
 
+_FIRST_FRAMES = 48  # all are taken, since a short clip has no more
+_ONE_CYCLE_IN = 3
 _STILL_WINDOW, _FRAME_WINDOW = (1536, 1536), (768, 1280)
 _FEWEST_CELLS, _FEWEST_CELLS_A_SIDE = 30, 3
 _NOISE_FLOOR, _UNCHANGED = 0.15, 0.001  # grey levels
@@ -29,6 +31,10 @@ def window_of(shape: tuple[int, ...], *, is_still: bool) -> Region | None:
     starts = (shape[:2] - counts * side) // 2 // side * side
     (top, left), (bottom, right) = starts.tolist(), (starts + counts * side).tolist()
     return left, top, right, bottom
+
+
+def is_due(frame_number: int) -> bool:
+    return frame_number < _FIRST_FRAMES or frame_number // CYCLE % _ONE_CYCLE_IN == 0
 
 
 class FrameSums:

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,9 +22,6 @@ from deepsift.transforms.perception.speech.spool import SpeechSpool
 from deepsift.transforms.perception.summary import Perceived
 from deepsift.transforms.results.record import Abstention, Fact, Segment, Span
 from deepsift.transforms.signals import sigmoid
-
-if TYPE_CHECKING:
-    from deepsift.transforms.detectors.evidence import Case, Figure
 
 _MARGIN_SECONDS = MAX_OFFSET_SECONDS + 0.1
 
@@ -124,12 +121,6 @@ class LipDetector(Detector):
         if name.startswith("lip_method_"):
             return f"If forged, then by {name.removeprefix('lip_method_')}"
         return super().describe_signal(name)
-
-    @classmethod
-    def figures(cls, case: "Case") -> list["Figure"]:
-        from deepsift.transforms.detectors.lip.evidence import figures
-
-        return figures(case)
 
     def _abstentions(self, perceived: Perceived) -> list[Abstention]:
         """Why there is no span, or else the signals that judged none of the spans."""

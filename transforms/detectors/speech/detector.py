@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from deepsift.serving.backend import Backend, Tensors
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
@@ -15,9 +15,6 @@ from deepsift.transforms.perception.speech.windows import SpeechWindow
 from deepsift.transforms.perception.summary import Perceived
 from deepsift.transforms.results.record import Fact, Signal, Span
 from deepsift.transforms.signals import signals_from
-
-if TYPE_CHECKING:
-    from deepsift.transforms.detectors.evidence import Case, Figure
 
 RATE_FACT = "vocoder_frame_rate"
 
@@ -71,12 +68,6 @@ class SpeechDetector(Detector):
         plain = [comb for _, comb in judged if comb.strength >= _PLAIN_COMB]
         facts = [Fact(RATE_FACT, f"{max(plain).rate:.2f}")] if plain else []
         return Findings([span for span, _ in judged], self.abstain(perceived.why_no_speech), facts)
-
-    @classmethod
-    def figures(cls, case: "Case") -> list["Figure"]:
-        from deepsift.transforms.detectors.speech.evidence import figures
-
-        return figures(case)
 
 
 def score_window(window: SpeechWindow, encoded: Tensors, models: Backend) -> list[Signal]:
