@@ -1,7 +1,7 @@
 """Fitting a policy to labelled records: the scale of each cue, its weights, and the thresholds."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -165,9 +165,7 @@ def _evidence(uploads: Sequence[Spans], rules: BranchPolicy) -> Array:
 
 
 def _standardised(cue: Cue, genuine: Sequence[Spans]) -> Cue:
-    logits = {name: _mean_logits(genuine, [name]) for name in cue.weights}
-    typical = {name: float(np.median(values)) for name, values in logits.items() if len(values)}
-    raw = Cue(cue.weights, typical={**cue.typical, **typical})
+    raw = Cue(cue.weights, typical={**cue.typical, **_medians(genuine, cue.weights, 1)})
     per_upload = [[value for span in spans if (value := raw.strength(span)) is not None] for spans in genuine]
     means = np.array([np.mean(values) for values in per_upload if values])
     if len(means) < FEWEST_GENUINE:
@@ -183,22 +181,29 @@ def _upper_half(values: Array) -> tuple[float, float]:
 
 
 def _reweighed(cue: Cue, genuine: Sequence[Spans], fakes: Sequence[Spans]) -> Cue:
-    names = list(cue.weights)
-    fitted = _logistic_weights(*(_mean_logits(uploads, names) for uploads in (genuine, fakes)))
-    return (
-        cue if fitted is None else replace(cue, weights=dict(zip(names, (fitted / fitted.sum()).tolist(), strict=True)))
-    )
+    """An absent signal counts as typical, as in a scan. One that few genuine uploads have gets no weight."""
+    typical = _medians(genuine, cue.weights, _FEWEST_FOR_FUSION)
+
+    def table(uploads: Sequence[Spans]) -> Array:
+        found = (_mean_logits(spans, typical) for spans in uploads)
+        return np.array([list((typical | logits).values()) for logits in found if logits])
+
+    if (fitted := _logistic_weights(table(genuine), table(fakes))) is None:
+        return cue
+    weights = dict(zip(typical, (fitted / fitted.sum()).tolist(), strict=True))
+    return replace(cue, weights=dict.fromkeys(cue.weights, 0.0) | weights)
 
 
-def _mean_logits(uploads: Sequence[Spans], names: list[str]) -> Array:
-    """Uploads × signals, for the uploads that have all of them."""
-    logits = [
-        [[logit_of(s.score) for span in spans for s in span.signals if s.name == name] for name in names]
-        for spans in uploads
-    ]
-    return np.array([[np.mean(values) for values in upload] for upload in logits if all(upload)]).reshape(
-        -1, len(names)
-    )
+def _medians(uploads: Sequence[Spans], names: Collection[str], fewest: int) -> dict[str, float]:
+    """Of each signal that at least so many uploads have."""
+    found = [_mean_logits(spans, names) for spans in uploads]
+    values = {name: [logits[name] for logits in found if name in logits] for name in names}
+    return {name: float(np.median(of_name)) for name, of_name in values.items() if len(of_name) >= fewest}
+
+
+def _mean_logits(spans: Spans, names: Collection[str]) -> dict[str, float]:
+    logits = {name: [logit_of(s.score) for span in spans for s in span.signals if s.name == name] for name in names}
+    return {name: float(np.mean(values)) for name, values in logits.items() if values}
 
 
 def _logistic_weights(genuine: Array, fakes: Array) -> Array | None:

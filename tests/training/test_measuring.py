@@ -140,6 +140,19 @@ def test_fusion_moves_to_the_signal_that_helps():
     assert kept.cues["only"].weights == {"useless": 1, "telling": 0} and kept.threshold != 2
 
 
+def test_a_signal_that_few_uploads_have_does_not_stop_the_others_from_being_weighed():
+    rng, weights = np.random.default_rng(0), {"useless": 1, "telling": 0, "rare": 1}
+    rows = []
+    for number, is_fake in enumerate([False, True] * 100):
+        logits = {"useless": rng.normal(), "telling": rng.normal(3 * is_fake)} | ({"rare": 0} if number < 10 else {})
+        rows.append(
+            (Example(Path(), is_fake, str(number)), record(spans=[Span("face", 0, 0, 4, signals_from(**logits))]))
+        )
+    fitted = calibrate(Policy({"face": BranchPolicy({"only": Cue(weights)}, 2, 2)}), rows, 0.1).policy
+    weights = fitted.branches["face"].cues["only"].weights
+    assert weights["telling"] > 0.8 and weights["rare"] == 0
+
+
 def test_flagged_genuine_uploads_are_refused_where_nothing_shows_them_to_be_typical():
     top = scanned(np.linspace(3, 20, 20))
     with pytest.raises(LabelsError, match="20 of the 20 genuine uploads are flagged"):
