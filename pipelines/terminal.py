@@ -2,6 +2,8 @@
 
 import sys
 
+REASONS_SHOWN = 5  # of the uploads that a run could not do
+
 
 def printable(text: str) -> str:
     """A name or a tag is its uploader's text, and must not move the cursor or forge a line."""

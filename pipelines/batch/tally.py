@@ -8,12 +8,12 @@ from typing import Any, TextIO
 
 import apache_beam as beam
 
+from deepsift.pipelines.terminal import REASONS_SHOWN
 from deepsift.transforms.results.record import OUTCOMES, Record
 from deepsift.transforms.sources.listing import Unlisted
 from deepsift.transforms.steps import Deferred
 
 _WRITE_SECONDS = 0.2
-_REASONS_SHOWN = 5
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Totals:
         for line in lines:
             counts, reason = json.loads(line)
             self.counts.update(counts)
-            if reason and len(self.reasons) < _REASONS_SHOWN:
+            if reason and len(self.reasons) < REASONS_SHOWN:
                 self.reasons.append(reason)
 
     def summary(self, seconds: float) -> str:

@@ -4,14 +4,12 @@ import collections
 from collections.abc import Iterator, Sequence
 
 from deepsift.pipelines.exits import DONE, WORK_REMAINS
-from deepsift.pipelines.terminal import counted, warn
+from deepsift.pipelines.terminal import REASONS_SHOWN, counted, warn
 from deepsift.transforms.costs import estimate
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.sources.listing import Unlisted, distinct_uploads
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.work import Work
-
-_REASONS_SHOWN = 5
 
 
 def dry_run(inputs: Sequence[str | Upload], output: str, work: Work, *, retry_failed: bool) -> int:
@@ -22,7 +20,7 @@ def dry_run(inputs: Sequence[str | Upload], output: str, work: Work, *, retry_fa
         for found in distinct_uploads(inputs, output):
             if isinstance(found, Unlisted):
                 others["out of reach"] += 1
-                if others["out of reach"] <= _REASONS_SHOWN:
+                if others["out of reach"] <= REASONS_SHOWN:
                     warn(f"cannot reach {found.uri}: {found.reason}")
             elif work.is_settled(found, finished):
                 others["skipped"] += 1
