@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -17,7 +18,7 @@ from deepsift.serving.pretrained import WHISPER_BASE, download
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
-from deepsift.transforms.detectors.generated.layers import FrameSums, window_of
+from deepsift.transforms.detectors.generated.layers import FrameSums, is_due, window_of
 from deepsift.transforms.detectors.generated.patches import patches_of
 from deepsift.transforms.detectors.lip.flicker import flicker_logits
 from deepsift.transforms.detectors.lip.judge import MouthView
@@ -58,13 +59,15 @@ class PlainScan:
         is_still = path.suffix.lower() in _STILL_SUFFIXES
         windows = 0 if is_still else self._hear(path)
         frames = [(0.0, np.asarray(Pillow.open(path).convert("RGB")))] if is_still else _frames(path)
-        faces, mouths, sums = [], [], FrameSums()
+        faces, close_ups, mouths, sums = [], [], [], FrameSums()
         landmarks: Array | None = None
         for number, (seconds, image) in enumerate(frames):
-            if window := window_of(image.shape, is_still=is_still):
+            if is_due(number) and (window := window_of(image.shape, is_still=is_still)):
                 sums.add(cv2.cvtColor(part_of(image, window), cv2.COLOR_RGB2GRAY), number)
             if number % 10 == 0 and (boxes := self._detect(image)):
                 faces += [_square(box).cut(image, 224) for box in boxes]
+                large = [square for box in boxes if (square := _square(box)).side >= 180 and number % 20 == 0]
+                close_ups += [replace(square, side=0.72 * square.side).cut(image, 224) for square in large]
                 landmarks = _square(boxes[0]).points_in_picture(_BOX_AS_LANDMARKS, 2)
             if windows and landmarks is not None and (landmarks := follow_face(image, landmarks)) is not None:
                 mouths.append(MouthView.of(seconds, image, landmarks))
@@ -73,9 +76,10 @@ class PlainScan:
         if sums and (spectra := [Spectrum(layer) for layer in sums.layers()]):
             native_lattice(spectra)
             resized_lattice(spectra)
-        if faces:
-            self._networks["face_track"](self._encode("face_encoder", faces)[None])
-            self._encode("face_transformer", faces[::_TRANSFORMER_EVERY])
+        for crops, every in ((faces, _TRANSFORMER_EVERY), (close_ups, _TRANSFORMER_EVERY // 2)):
+            if crops:
+                self._networks["face_track"](self._encode("face_encoder", crops)[None])
+                self._encode("face_transformer", crops[::every])
         if mouths:
             self._encode("mouth_encoder", [view.crop for view in mouths[: windows * _MOUTH_CROPS_PER_WINDOW]])
             flicker_logits(np.array([view.seconds for view in mouths]), [view.grey for view in mouths])

@@ -20,6 +20,7 @@ import numpy as np
 from scipy import signal
 
 from deepsift.serving.bundle import STARTER
+from deepsift.training.face.blending import add_noise, sharpen
 from deepsift.training.files import read_sound, shared_decoder
 from deepsift.training.labels import Example, read_labels
 from deepsift.training.metrics import ALL, OVERALL, Scanned, measure, slices, with_interval
@@ -34,6 +35,7 @@ from tests import covers, media
 @dataclass(frozen=True)
 class Treatment:
     sound: Callable[[Samples], Samples] = lambda samples: samples
+    pictures: Callable[[list[Image]], list[Image]] = lambda frames: frames
     crf: int = 12
     audio: str = "flac"
     rate: int = media.RATE
@@ -45,6 +47,21 @@ class Treatment:
 def _noisy(samples: Samples) -> Samples:
     """White noise 15 dB below the sound."""
     return samples + np.random.default_rng(0).normal(0, samples.std() * 10 ** (-15 / 20), len(samples))
+
+
+def _grainy(frames: list[Image]) -> list[Image]:
+    rng = np.random.default_rng(0)
+    return [add_noise(frame, 5, rng) for frame in frames]
+
+
+def _beautified(frames: list[Image]) -> list[Image]:
+    """Smoothed skin and sharpened edges."""
+    return [sharpen(cv2.bilateralFilter(frame, 7, 25, 3), np.random.default_rng(0)) for frame in frames]
+
+
+def _hurried(frames: list[Image]) -> list[Image]:
+    """Faster by half, as editors make it: every third frame is dropped."""
+    return [frame for number, frame in enumerate(frames) if number % 3 < 2]
 
 
 def _narrow(samples: Samples) -> Samples:
@@ -69,6 +86,10 @@ TREATMENTS = {
     "unedited": Treatment(),
     "recompressed": Treatment(crf=32, audio="aac"),
     "one_size": Treatment(crf=20, face_pixels=150),
+    "enlarged": Treatment(crf=23, face_pixels=300),
+    "grainy": Treatment(pictures=_grainy, crf=20),
+    "beautified": Treatment(pictures=_beautified, crf=23),
+    "hurried": Treatment(lambda samples: signal.resample_poly(samples, 2, 3), _hurried, crf=23),
     "noisy": Treatment(_noisy),
     "telephone": Treatment(_narrow, audio="pcm_mulaw", rate=8000),
     "shifted": Treatment(_late(0.12)),
@@ -92,7 +113,9 @@ def treated(examples: Sequence[Example], index: int, treatment: Treatment, targe
     if treatment.face_pixels and (faces := locate_faces(frames[0])):
         scale = treatment.face_pixels / face_square(faces[0]).side
         size = [round(side * scale / 2) * 2 for side in frames[0].shape[1::-1]]
-        frames = [cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in frames]
+        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+        frames = [cv2.resize(frame, size, interpolation=method) for frame in frames]
+    frames = treatment.pictures(frames)
     if treatment.cover:
         frames = covers.covered(frames, treatment.cover, index, fps)
 

@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.thresholds LABELS.csv RESULTS [POLICY.json], with the results of a scan of those labels.
 
 `deepsift calibrate` never sets a threshold under a genuine upload that it has seen. With a few hundred of them, one
-stray clip would switch a cue off. Here the face cues leave out their highest, which then counts as a false alarm.
+stray clip would switch a cue off. Here `face_generated` leaves out its highest, which then counts as a false alarm.
 """
 
 import json
@@ -25,9 +25,9 @@ from deepsift.transforms.verdicts.policy import BranchPolicy, Policy
 
 # By cue: the rate that its tail is extrapolated to, and how many of the highest are left out. Speech is set apart.
 VIDEO = {
-    "face_manipulated": (0.0015, 1),
+    "face_manipulated": (0.003, 0),
     "face_generated": (0.003, 1),
-    "mouth_regenerated": (0.001, 0),
+    "mouth_regenerated": (0.003, 0),
     "decoder_lattice": (0.0005, 0),
     "resized_lattice": (0.0002, 0),
 }
@@ -42,6 +42,9 @@ STILLS = {
 # The lowest mean logit at which a lattice flags. Few of the genuine uploads are large, and larger ones that were
 # encoded again, or show graphics, come closer to these than any of them.
 LEAST = {"decoder_lattice": 3.1, "resized_lattice": 8.0, "fine_lattice": 6.0}
+# A small face has no close-up, and its other signals are lower too. So that a score does not follow the face's size,
+# the absent signal counts for so much more than its median.
+RAISED = {"face_close_up_decoded": 0.5}
 _MARGIN = 0.1  # standard deviations, so that no verdict rests on rounding
 
 
@@ -62,6 +65,10 @@ def _fitted_branch(rules: BranchPolicy, genuine: list, aims: dict[str, tuple[flo
         return rules
     cues = {name: replace(cue, discount=0.0) for name, cue in rules.cues.items()}
     cues, levels = fit_branch(replace(rules, cues=cues), genuine, [], 0.01, keep_weights=True).cues, {}
+    cues = {
+        name: replace(cue, typical={signal: at + RAISED.get(signal, 0) for signal, at in cue.typical.items()})
+        for name, cue in cues.items()
+    }
     for name in aims.keys() & cues.keys():
         alone, (rate, left_out) = replace(rules, cues={name: cues[name]}), aims[name]
         values = np.sort([value for spans in genuine if (value := evidence_of(spans, alone)) is not None])

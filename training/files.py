@@ -7,12 +7,13 @@ import filetype
 import numpy as np
 
 from deepsift.transforms.arrays import Samples
+from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 
 
 @functools.cache
-def shared_decoder() -> Decoder:
-    return Decoder()
+def shared_decoder(limits: Limits | None = None) -> Decoder:
+    return Decoder(limits)
 
 
 def is_still(path: Path) -> bool:

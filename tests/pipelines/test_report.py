@@ -15,7 +15,7 @@ from deepsift.pipelines.report import wording
 from deepsift.pipelines.report.page import render_report
 from deepsift.serving.networks.catalogue import to_main_network
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.detectors.face.evidence import heat_map
+from deepsift.transforms.detectors.face.evidence import close_up_heat, heat_map
 from deepsift.transforms.perception.faces.crops import face_crop
 from deepsift.transforms.perception.faces.locate import locate_faces
 from deepsift.transforms.results.record import Attribute, Fact, Span
@@ -137,9 +137,21 @@ def test_a_declared_still_a_dub_and_a_row_of_schema_1(tmp_path, scan):
     assert len(cases) > 2 and all("is gone" in case for case in cases if case is not still)
 
 
+@functools.cache
+def network(name):
+    return to_main_network(load_bundle().weights[name]).requires_grad_(False)
+
+
+def test_the_heat_of_a_close_up_lies_where_the_face_was_changed():
+    image, cue = cv2.resize(media.portrait(), (512, 512), interpolation=cv2.INTER_CUBIC), Cue({"face_close_up": 1})
+    forged, landmarks = image.copy(), locate_faces(image)[0]
+    forged[250:320, 200:255] = cv2.GaussianBlur(image, (0, 0), 4)[254:324, 200:255] * [1, 0.85, 0.85]
+    gain = close_up_heat(forged, landmarks, cue, network) - close_up_heat(image, landmarks, cue, network)
+    is_changed = (face_crop(image, landmarks) != face_crop(forged, landmarks)).any(axis=2)
+    assert gain[is_changed].mean() > max(1, gain[is_changed[:, ::-1] & ~is_changed].mean()) and not gain[:20].any()
+
+
 def test_the_face_heat_map_follows_the_transformer():
-    bundle = load_bundle()
-    network = functools.cache(lambda name: to_main_network(bundle.weights[name]).requires_grad_(False))
     image = media.portrait().copy()
     crops = [face_crop(image, landmarks := locate_faces(image)[0])]
     image[110:165, 100:160] = cv2.GaussianBlur(image, (0, 0), 2)[112:167, 100:160] * [1, 0.85, 0.85]

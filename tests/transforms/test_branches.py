@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from deepsift.training.face.blending import add_noise
 from deepsift.transforms.detectors.face.scoring import score_crops
 from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.signals import logit_of
@@ -111,6 +112,57 @@ def test_a_face_that_is_shaded_anew_in_each_frame_flickers_but_a_flickering_ligh
         return signal(scan(media.write(tmp_path / "a.mp4", frames, fps=fps), detectors=["face"]), "face_flicker")
 
     assert flicker(1) < 0.5 < flicker(inner_face)
+
+
+def test_a_mouth_that_is_redrawn_in_each_frame_jitters(tmp_path, scan):
+    frames = media.talking_face(media.speech(4))
+    own, redrawn = (
+        logit_of(signal(scan(media.write(tmp_path / "a.mp4", clip), detectors=["face"]), "face_jitter"))
+        for clip in (frames, covers.redrawn(frames))
+    )
+    assert redrawn > own + 2
+
+
+def test_a_filmed_photograph_has_no_jitter(tmp_path, scan):
+    rng = np.random.default_rng(0)
+    frames = [
+        add_noise(np.roll(frame, number // 3, axis=1), 2, rng) for number, frame in enumerate(media.still_face(3))
+    ]
+    names = {signal.name for signal in scan(media.write(tmp_path / "a.mp4", frames), detectors=["face"]).signals}
+    assert "face_flicker" in names and "face_jitter" not in names
+
+
+def test_grain_is_not_taken_for_a_decoder_in_video_and_is_usual_in_stills(tmp_path, scan):
+    rng = np.random.default_rng(0)
+    frames = [add_noise(frame, 7, rng) for frame in media.still_face(1)]
+    cv2.imwrite(str(tmp_path / "a.png"), frames[0][..., ::-1])
+    video = scan(media.write(tmp_path / "a.mp4", frames), detectors=["face"])
+    assert reasons(video) == dict.fromkeys(["face_transformer_decoded", "face_weighting_decoded"], "face_grainy")
+    assert video.verdict == "not_flagged" and not reasons(scan(tmp_path / "a.png", detectors=["face"]))
+
+
+@pytest.mark.parametrize(("side", "has_close_ups"), [(256, False), (448, True)])
+def test_only_a_large_face_gets_close_ups(side, has_close_ups, tmp_path, scan):
+    frames = [cv2.resize(frame, (side, side), interpolation=cv2.INTER_CUBIC) for frame in media.still_face(1)]
+    record = scan(media.write(tmp_path / "a.mp4", frames), detectors=["face"])
+    assert ("face_close_up_decoded" in {signal.name for signal in record.signals}) == has_close_ups
+    assert record.verdict == "not_flagged"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (
+            lambda frame: np.pad(cv2.resize(frame, (90, 90), interpolation=cv2.INTER_AREA), [(35, 35)] * 2 + [(0, 0)]),
+            "face_too_small",
+        ),
+        (lambda frame: cv2.GaussianBlur(frame, (0, 0), 3) // 3, "face_unclear"),
+    ],
+)
+def test_a_face_that_is_too_poor_is_listed_but_gets_no_score(spoil, reason, tmp_path, scan):
+    record = scan(media.write(tmp_path / "a.mp4", [spoil(media.portrait())] * 25), detectors=["face"])
+    assert reasons(record) == {"face": reason} and record.verdict == "inconclusive"
+    assert [face.score for face in record.faces] == [None]
 
 
 def test_one_odd_crop_does_not_count_but_half_of_a_long_span_does():

@@ -6,11 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
-from deepsift.serving.backend import Backend
 from deepsift.serving.bundle import Weights
 from deepsift.serving.networks.catalogue import to_main_network, to_network, to_weights
 from deepsift.serving.networks.face.tracks import BoostedTrackScorer, TrackScorer
@@ -22,22 +20,29 @@ from deepsift.training.face.decoded import framed_face
 from deepsift.training.face.encoder import train_detector
 from deepsift.training.face.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
 from deepsift.training.face.forgeries import FACE_KINDS, Forger
+from deepsift.training.face.held_out import held_out_examples
 from deepsift.training.face.pairs import PairMaker
 from deepsift.training.face.regenerator import train_regenerator
-from deepsift.training.face.tracks import TRACK_CROPS, crops_of, track_features, train_scorer
+from deepsift.training.face.tracks import TRACK_CROPS, track_features, train_scorer
+from deepsift.training.files import is_still
 from deepsift.training.labels import Example, LabelsError
-from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
+from deepsift.training.plan import TrainedDetector, TrainingPlan
 from deepsift.training.reconstruction import reconstructions
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.face.scoring import SPAN_CROPS, score_crops
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
-from deepsift.transforms.results.record import Signal
 from deepsift.transforms.verdicts.policy import Cue
 
-_CUES = {"face_manipulated": Cue({"face_transformer": 0.4, "face_weighting": 0.3, "face_gru": 0.3})}
-_DECODED_CUES = {"face_generated": Cue({"face_transformer_decoded": 0.5, "face_weighting_decoded": 0.5})}
+_WEIGHTS = {
+    "face_manipulated": {"face_transformer": 0.15, "face_weighting": 0.1, "face_gru": 0.1, "face_close_up": 0.3},
+    "face_generated": {
+        "face_transformer_decoded": 0.175,
+        "face_weighting_decoded": 0.175,
+        "face_close_up_decoded": 0.3,
+    },
+}
+_MOTION_WEIGHTS = {"face_flicker": 0.15, "face_jitter": 0.2}
+_GENUINE_LOGIT = -1.5  # what an absent signal counts for, if no held-out example shows better
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
 
@@ -71,10 +76,25 @@ def train(plan: TrainingPlan) -> TrainedDetector:
         "face_track": to_weights(scorer, scorer_arguments, {"features": features}, outputs, {"features": [1]}),
         "face_transformer": _train_transformer(plan, pairs),
     }
-    cues = _CUES | (_DECODED_CUES if pairs.reconstructions else {})
+    held_out = PairMaker(*_corpora(plan, plan.held_out, "face"), pairs.forger, FACE_KINDS)
+    # No threshold can allow for the noise of signals that the held-out examples lack. `calibrate` can add them later.
+    has_motion = len(held_out.labelled_fakes) > 0 and not any(is_still(example.path) for example in held_out.examples)
+    motion = {name: weight * has_motion for name, weight in _MOTION_WEIGHTS.items()}
     return TrainedDetector(
-        weights, cues, _held_out(plan, pairs.forger), settings={"face_pooling": "least"}, image_cues=cues
+        weights,
+        _cues(pairs, motion),
+        held_out_examples(plan, held_out),
+        settings={"face_pooling": "least"} | ({} if base_encoder else {"face_close_ups": True}),
+        image_cues=_cues(pairs, {}),
     )
+
+
+def _cues(pairs: PairMaker, further: Mapping[str, float]) -> dict[str, Cue]:
+    return {
+        name: Cue({**weights, **further}, typical=dict.fromkeys([*weights, *further], _GENUINE_LOGIT))
+        for name, weights in _WEIGHTS.items()
+        if name != "face_generated" or pairs.reconstructions
+    }
 
 
 def pair_maker(
@@ -181,28 +201,3 @@ def _train_end_to_end(
         FaceSystem(encoder, scorer, None), validation, recipe.batch, recipe.boosting, seed, checkpoint("boosting")
     )
     return encoder, scorer
-
-
-def _held_out(plan: TrainingPlan, forger: Forger) -> list[HeldOutExample]:
-    """The held-out tracks as they are, or with forgeries of our own where none are labelled."""
-    pairs = PairMaker(*_corpora(plan, plan.held_out, "face"), forger, FACE_KINDS)
-    if not len(pairs.genuine):
-        return []
-    if len(pairs.labelled_fakes):
-        return [
-            _held_out_example(example.is_fake, example.group, np.array([face.crop() for face in track[:SPAN_CROPS]]))
-            for corpus in (pairs.genuine, pairs.labelled_fakes)
-            for example, track in zip(corpus.examples, corpus.tracks, strict=True)
-        ]
-    rng = plan.rng("face trials")
-    made = [crops_of(pairs.make(TRACK_CROPS // 2, rng)) for _ in range(plan.recipe.held_out)]
-    return [
-        _held_out_example(bool(side), str(number), pair[side]) for number, pair in enumerate(made) for side in (0, 1)
-    ]
-
-
-def _held_out_example(is_fake: bool, group: str, crops: Array) -> HeldOutExample:
-    def signals(models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
-        return score_crops(crops, models, settings)
-
-    return HeldOutExample(is_fake, group, signals)

@@ -2,45 +2,33 @@
 
 import collections
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.detectors.face.flicker import change_at, flicker_signals, frames_in_a_row
-from deepsift.transforms.detectors.face.scoring import SPAN_CROPS, score_crops
+from deepsift.transforms.detectors.face.flicker import frames_in_a_row, moment_of
+from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
+from deepsift.transforms.detectors.face.sightings import CLOSE_UP_EVERY, Sighting, span_signals
+from deepsift.transforms.detectors.face.views import COVERED, close_up_square, is_grainy, why_too_poor
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
 from deepsift.transforms.media.lazy_image import Picture
-from deepsift.transforms.perception.faces.change import Change
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Record, Signal, Span
-
-if TYPE_CHECKING:
-    from deepsift.transforms.detectors.evidence import Case, Figure
+from deepsift.transforms.results.record import Abstention, Record, Signal, Span
 
 _NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augmentation
 _SHORTEST_TAIL_CROPS = 6  # a shorter rest joins the span before it
 _LONGEST_SIGHTING_SECONDS = 0.5  # the time that a face was out of view is no evidence
-_FEWEST_BETWEEN_COVERS = 3  # fewer sightings are most often frames in which the cover was missed
+_FEWEST_BETWEEN_OBSTACLES = 3  # fewer sightings are most often frames in which the obstacle was missed
+_MISLED_BY_GRAIN = {"face_weighting_decoded", "face_transformer_decoded", "face_close_up_decoded", "face_jitter"}
 _FLIP_SEED = 11
 _SMALL_FACE_PIXELS = 100
-
-
-class _Sighting(NamedTuple):
-    seconds: float
-    landmarks: Array
-    cover: Cover
-    change: Change | None
-    crops: list[Image]  # one for each of the shifted sequences
-
-    def add(self, picture: Picture) -> None:
-        self.crops.append(cut_uncovered(picture, face_square(self.landmarks), FACE_PIXELS, self.cover))
 
 
 class _Scored(NamedTuple):
@@ -72,17 +60,24 @@ class FaceDetector(Detector):
         "face_transformer": "Part of the face at odds with the rest",
         "face_weighting_decoded": "Traces of a latent decoder in the face, weighted by frame",
         "face_transformer_decoded": "Eyes, teeth and skin as a latent decoder draws them",
+        "face_close_up": "Traces of blending in a close-up of the lower face",
+        "face_close_up_decoded": "Traces of a latent decoder in a close-up of the lower face",
         "face_flicker": "The face's shading jumps between frames more than its surroundings do",
+        "face_jitter": "The skin changes much from frame to frame, but little over time",
     }
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
         self._augment = settings.get("augment", False)
-        self._flips = np.random.default_rng(_FLIP_SEED).random(2 * _NEIGHBOURS + 1) < 0.5 if self._augment else [False]
-        self._waiting: dict[Track, list[_Sighting]] = collections.defaultdict(list)
-        self._latest: list[_Sighting] = []
+        flips = np.random.default_rng(_FLIP_SEED).random(2 * _NEIGHBOURS + 1) < 0.5
+        self._flips: list[bool] = flips.tolist() if self._augment else [False]
+        self._waiting: dict[Track, list[Sighting]] = collections.defaultdict(list)
+        self._latest: list[Sighting] = []
         self._scored: list[_Scored] = []
-        self._once_covered: set[Track] = set()
+        self._is_still = False
+        self._withheld: set[str] = set()
+        self._once_skipped: set[Track] = set()
+        self._obstacles: collections.Counter[str] = collections.Counter()
 
     def on_frame(self, scene: Scene) -> None:
         for sighting in self._latest:
@@ -90,19 +85,25 @@ class FaceDetector(Detector):
                 sighting.add(scene.picture)
         if not scene.is_sampled:
             return
-        faces, self._latest = scene.faces, []
+        faces, self._latest, self._is_still = scene.faces, [], scene.is_still
         self._score_ended_tracks()
         earlier = [scene.earlier(back) for back in range(_NEIGHBOURS, 0, -1)] if self._augment and faces else []
         run = frames_in_a_row(scene) if faces else []
         for track, cover in scene.covers.items():
-            if cover.hides_face:
-                self._once_covered.add(track)
+            landmarks = faces[track]
+            crop = cut_uncovered(scene.picture, square := face_square(landmarks), FACE_PIXELS, cover)
+            if obstacle := why_too_poor(square, crop) or (COVERED if cover.hides_face else None):
+                self._once_skipped.add(track)
+                self._obstacles[obstacle] += 1
                 continue
             waiting = self._waiting[track]
-            waiting.append(_Sighting(scene.seconds, faces[track], cover, change_at(run, faces[track], cover), []))
+            last = waiting[-1].moment if waiting else None
+            moment = moment_of(scene.seconds, run, landmarks, cover, last) if run else None
+            close_up = None if len(waiting) % CLOSE_UP_EVERY else self._close_up(scene.picture, landmarks, cover)
+            waiting.append(Sighting(scene.seconds, landmarks, cover, moment, close_up, []))
             for picture in earlier:
                 waiting[-1].add(picture)
-            waiting[-1].add(scene.picture)
+            waiting[-1].crops.append(crop)
             self._latest.append(waiting[-1])
             if len(waiting) == SPAN_CROPS + _SHORTEST_TAIL_CROPS:
                 self._score(track, waiting[:SPAN_CROPS], waiting[SPAN_CROPS].seconds)
@@ -115,7 +116,10 @@ class FaceDetector(Detector):
             end = min(end, perceived.video_seconds)
             seen = min(end - start, sightings * _LONGEST_SIGHTING_SECONDS)
             spans.append(Span(self.branch, perceived.track_numbers[track], start, end, signals, seen, track.stream))
-        return Findings(spans, self.abstain(perceived.why_no_face or (None if spans else "face_covered")))
+        commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=COVERED)
+        never_given = self._withheld - {signal.name for span in spans for signal in span.signals}
+        abstentions = [Abstention(self.branch, "face_grainy", name) for name in sorted(never_given)]
+        return Findings(spans, abstentions + self.abstain(perceived.why_no_face or (None if spans else commonest)))
 
     @classmethod
     def caveats(cls, record: Record) -> list[str]:
@@ -123,26 +127,19 @@ class FaceDetector(Detector):
         is_small = worst is not None and worst.box.height < _SMALL_FACE_PIXELS
         return ["The face is small, which makes its score less reliable."] if is_small else []
 
-    @classmethod
-    def figures(cls, case: "Case") -> list["Figure"]:
-        from deepsift.transforms.detectors.face.evidence import figures
-
-        return figures(case)
+    def _close_up(self, picture: Picture, landmarks: Array, cover: Cover) -> Image | None:
+        square = close_up_square(landmarks) if self.settings.get("face_close_ups") else None
+        return cut_uncovered(picture, square, FACE_PIXELS, cover) if square else None
 
     def _score_ended_tracks(self) -> None:
         for track in [track for track in self._waiting if track.has_ended]:
             waiting = self._waiting.pop(track)
-            if track.is_confirmed and (track not in self._once_covered or len(waiting) >= _FEWEST_BETWEEN_COVERS):
+            if track.is_confirmed and (track not in self._once_skipped or len(waiting) >= _FEWEST_BETWEEN_OBSTACLES):
                 self._score(track, waiting, waiting[-1].seconds + SECONDS_PER_SAMPLE)
 
-    def _score(self, track: Track, sightings: list[_Sighting], end_seconds: float) -> None:
-        by_sequence = []
-        for shift, flip in enumerate(self._flips):
-            crops = np.stack([sighting.crops[min(shift, len(sighting.crops) - 1)] for sighting in sightings])
-            crops = crops[:, :, ::-1].copy() if flip else crops
-            by_sequence.append(score_crops(crops, self.models, self.settings))
-        signals = [
-            Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)
-        ]
-        signals += flicker_signals([sighting.change for sighting in sightings if sighting.change])
+    def _score(self, track: Track, sightings: list[Sighting], end_seconds: float) -> None:
+        signals = span_signals(sightings, self._flips, self.models, self.settings)
+        if not self._is_still and is_grainy([sighting.crops[0] for sighting in sightings]):
+            self._withheld |= {signal.name for signal in signals} & _MISLED_BY_GRAIN
+            signals = [signal for signal in signals if signal.name not in _MISLED_BY_GRAIN]
         self._scored.append(_Scored(track, sightings[0].seconds, end_seconds, signals, len(sightings)))

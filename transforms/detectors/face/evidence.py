@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import cv2
 import numpy as np
 
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.detectors.evidence import Case, Figure, grad_cam, token_saliency
-from deepsift.transforms.perception.faces.crops import face_crop
+from deepsift.transforms.detectors.face.scoring import CLOSE_UP_SIGNALS
+from deepsift.transforms.detectors.face.views import close_up_square
+from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_crop, face_square
 from deepsift.transforms.verdicts.policy import Cue
 
 _TRANSFORMER_OUTPUTS = {"face_transformer": 0, "face_transformer_decoded": 1}
@@ -20,7 +23,9 @@ def figures(case: Case) -> list[Figure]:
         if (landmarks := case.face_in(image)) is None:
             return None
         crop = face_crop(image, landmarks)
-        return crop, heat_map(crop, case.cue, case.network) if case.network else None
+        if not case.network:
+            return crop, None
+        return crop, heat_map(crop, case.cue, case.network) + close_up_heat(image, landmarks, case.cue, case.network)
 
     return list(case.frames(draw))
 
@@ -36,3 +41,15 @@ def heat_map(crop: Image, cue: Cue, network: Callable[[str], Any]) -> Array:
                 network("face_encoder"), getattr(network("face_track"), _TRACK_LAYERS[signal]), crop
             )
     return heat
+
+
+def close_up_heat(image: Image, landmarks: Array, cue: Cue, network: Callable[[str], Any]) -> Array:
+    """The close-up's share, at its place in the face's crop."""
+    weights = {signal: cue.weights.get(name, 0) for name, pair in CLOSE_UP_SIGNALS.items() for signal in pair}
+    share = sum(weights.values()) / 2 / sum(cue.weights.values())
+    if not share or not (square := close_up_square(landmarks)):
+        return np.zeros((FACE_PIXELS, FACE_PIXELS), np.float32)
+    mirrored = heat_map(square.cut(image, FACE_PIXELS)[:, ::-1].copy(), Cue(weights), network)
+    corners = np.array([[0, 0], [1, 0], [0, 1]], np.float32) * FACE_PIXELS
+    placed = face_square(landmarks).points_in_crop(square.points_in_picture(corners, FACE_PIXELS), FACE_PIXELS)
+    return share * cv2.warpAffine(mirrored[:, ::-1], cv2.getAffineTransform(corners, placed), (FACE_PIXELS,) * 2)

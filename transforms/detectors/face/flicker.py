@@ -1,16 +1,20 @@
-"""Flicker: a face that is drawn anew for each frame jumps against its surroundings."""
+"""Flicker and jitter: a face that is drawn anew for each frame changes in ways that no movement explains."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from deepsift.transforms.arrays import Array
+from deepsift.transforms.detectors.face.jitter import jitter_logit, jitter_of
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.change import (
+    COARSE_NOISE,
     MAX_FRAME_SECONDS,
     MIN_FRAME_SECONDS,
     Change,
     GreyFace,
-    change_logits,
-    change_of,
+    level,
 )
 from deepsift.transforms.perception.faces.cover import Cover
 from deepsift.transforms.perception.faces.crops import face_square
@@ -18,7 +22,17 @@ from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.results.record import Signal
 from deepsift.transforms.signals import signals_from
 
-_FEWEST_CHANGES = 4
+_FEWEST_MOMENTS = 4
+_EVEN, _LOGITS_PER_UNIT = 0.5, 3.3
+_LEAST_JITTER_PIXELS = 96  # in a smaller face, the texture is mostly the codec's
+_LAG_SECONDS = (0.24, 0.6)  # the least and the most between two moments that are compared
+
+
+class Moment(NamedTuple):
+    seconds: float
+    face: GreyFace
+    flicker: float  # coarse, in the upper face against outside the face
+    jitter: float | None
 
 
 def frames_in_a_row(scene: Scene) -> list[Picture]:
@@ -32,10 +46,20 @@ def frames_in_a_row(scene: Scene) -> list[Picture]:
     return pictures if len(pictures) == 3 else []
 
 
-def change_at(frames: Sequence[Picture], landmarks: Array, cover: Cover) -> Change | None:
+def moment_of(seconds: float, frames: Sequence[Picture], landmarks: Array, cover: Cover, last: Moment | None) -> Moment:
     square = face_square(landmarks)
-    return change_of(*(GreyFace.of(frame, landmarks, square, cover) for frame in frames)) if frames else None
+    change = Change(*(GreyFace.of(frame, landmarks, square, cover) for frame in frames))
+    eyes, outside = (level(change.coarse_jump, m, COARSE_NOISE) for m in (change.regions.eyes, change.regions.outside))
+    jitter = None
+    if last and square.side >= _LEAST_JITTER_PIXELS and _LAG_SECONDS[0] <= seconds - last.seconds <= _LAG_SECONDS[1]:
+        jitter = jitter_of(change, last.face)
+    return Moment(seconds, change.now, eyes - outside, jitter)
 
 
-def flicker_signals(changes: Sequence[Change]) -> list[Signal]:
-    return signals_from(face_flicker=change_logits(changes).face) if len(changes) >= _FEWEST_CHANGES else []
+def flicker_signals(moments: Sequence[Moment]) -> list[Signal]:
+    if len(moments) < _FEWEST_MOMENTS:
+        return []
+    logits = {"face_flicker": (float(np.median([moment.flicker for moment in moments])) - _EVEN) * _LOGITS_PER_UNIT}
+    if (jitter := jitter_logit([moment.jitter for moment in moments if moment.jitter is not None])) is not None:
+        logits["face_jitter"] = jitter
+    return signals_from(**logits)

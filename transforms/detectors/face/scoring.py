@@ -11,6 +11,11 @@ from deepsift.transforms.results.record import Signal
 from deepsift.transforms.signals import signals_from
 
 SPAN_CROPS = 12
+# Each is the mean of what these signals would be for the close-ups.
+CLOSE_UP_SIGNALS = {
+    "face_close_up": ("face_weighting", "face_transformer"),
+    "face_close_up_decoded": ("face_weighting_decoded", "face_transformer_decoded"),
+}
 
 # A bundle that was trained without reconstructions gives no `_decoded` signal.
 _TRANSFORMER_SIGNALS = ("face_transformer", "face_transformer_decoded")
@@ -20,6 +25,22 @@ _TRANSFORMER_CROPS = 2  # each costs five times as much as in the encoder
 
 
 def score_crops(crops: Array, models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
+    return signals_from(**_logits(crops, models, settings))
+
+
+def score_close_ups(crops: Array, models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
+    """A network's mistakes on a genuine face seldom recur at another scale and mirrored, but a forger's traces do."""
+    logits = _logits(crops[:, :, ::-1].copy(), models, settings)
+    return signals_from(
+        **{
+            name: (logits[first] + logits[second]) / 2
+            for name, (first, second) in CLOSE_UP_SIGNALS.items()
+            if first in logits and second in logits
+        }
+    )
+
+
+def _logits(crops: Array, models: Backend, settings: Mapping[str, Any]) -> dict[str, float]:
     batches = (crops[start : start + _BATCH] for start in range(0, len(crops), _BATCH))
     features = np.concatenate([models.run("face_encoder", crops=batch)["features"] for batch in batches])
     logits = models.run("face_track", features=features[None])
@@ -29,10 +50,10 @@ def score_crops(crops: Array, models: Backend, settings: Mapping[str, Any]) -> l
         families = np.mean([_transformer_logits(half, models).min(axis=0) for half in halves], axis=0)
     else:
         families = _transformer_logits(crops, models).mean(axis=0)
-    return signals_from(
+    return {
         **{_TRACK_SIGNALS[output]: logit.item() for output, logit in logits.items()},
         **dict(zip(_TRANSFORMER_SIGNALS, families.tolist(), strict=False)),
-    )
+    }
 
 
 def _transformer_logits(crops: Array, models: Backend) -> Array:

@@ -1,0 +1,48 @@
+"""Whether a face is clear enough to be judged, and the close-up that is taken of a large one."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.perception.faces import topology
+from deepsift.transforms.perception.faces.change import blurred
+from deepsift.transforms.perception.faces.crops import Square, face_square
+
+COVERED = "face_covered"
+
+# Below these, the networks tell forged from genuine faces hardly better than chance.
+_LEAST_PIXELS = 56
+_LEAST_DETAIL = 1.5  # grey levels, at that size
+
+_INNER_FACE = np.s_[12:48, 14:42]
+_SKIN = np.s_[40:200, 50:174]
+_GRAINY_FROM = 1.0  # grey levels, in the smoothest tenth of the face; most video has half of that
+_CLOSE_UP_FROM_PIXELS = 180  # a smaller face has no detail that the whole crop lacks
+_CLOSE_UP_SHARE = 0.72
+
+
+def why_too_poor(square: Square, crop: Image) -> str | None:
+    if square.side < _LEAST_PIXELS:
+        return "face_too_small"
+    small = cv2.resize(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY), (_LEAST_PIXELS,) * 2, interpolation=cv2.INTER_AREA)
+    grey = small.astype(np.float32)
+    return "face_unclear" if (grey - blurred(grey, 1))[_INNER_FACE].std() < _LEAST_DETAIL else None
+
+
+def is_grainy(crops: Sequence[Image]) -> bool:
+    """A video codec turns grain into blotches, which look like a latent decoder's texture and which jitter."""
+
+    def floor(crop: Image) -> float:
+        grey = cv2.cvtColor(crop[_SKIN], cv2.COLOR_RGB2GRAY).astype(np.float32)
+        return float(np.quantile(cv2.blur((grey - blurred(grey, 1)) ** 2, (9, 9))[::4, ::4], 0.1))
+
+    return bool(np.median([floor(crop) for crop in crops]) > _GRAINY_FROM**2)
+
+
+def close_up_square(landmarks: Array) -> Square | None:
+    """From the eyes to the chin, where a generator must invent the most."""
+    face = face_square(landmarks)
+    middle = (face.centre + landmarks[topology.OUTER_LIPS].mean(axis=0)) / 2
+    return Square(middle, _CLOSE_UP_SHARE * face.side, face.radians) if face.side >= _CLOSE_UP_FROM_PIXELS else None
