@@ -18,8 +18,8 @@ _SAMPLE_SIZE = 64
 _LEAST_WEIGHT_BYTES = 2**19
 
 # In core-seconds, fitted to the speeds in docs/performance.md, which are of one face that speaks throughout.
-_PER_UPLOAD, _PER_STILL = 0.05, 1.2
-_PER_SOUND_SECOND, _PER_VIDEO_SECOND, _PER_MEGAPIXEL_SECOND = 0.05, 0.33, 0.13
+_PER_UPLOAD, _PER_STILL = 0.05, 0.8
+_PER_SOUND_SECOND, _PER_VIDEO_SECOND, _PER_MEGAPIXEL_SECOND = 0.04, 0.27, 0.13
 
 
 @dataclass
