@@ -74,7 +74,6 @@ class FaceDetector(Detector):
         self._waiting: dict[Track, list[Sighting]] = collections.defaultdict(list)
         self._latest: list[Sighting] = []
         self._scored: list[_Scored] = []
-        self._is_still = False
         self._withheld: set[str] = set()
         self._once_skipped: set[Track] = set()
         self._obstacles: collections.Counter[str] = collections.Counter()
@@ -85,7 +84,7 @@ class FaceDetector(Detector):
                 sighting.add(scene.picture)
         if not scene.is_sampled:
             return
-        faces, self._latest, self._is_still = scene.faces, [], scene.is_still
+        faces, self._latest = scene.faces, []
         self._score_ended_tracks()
         earlier = [scene.earlier(back) for back in range(_NEIGHBOURS, 0, -1)] if self._augment and faces else []
         run = frames_in_a_row(scene) if faces else []
@@ -139,7 +138,7 @@ class FaceDetector(Detector):
 
     def _score(self, track: Track, sightings: list[Sighting], end_seconds: float) -> None:
         signals = span_signals(sightings, self._flips, self.models, self.settings)
-        if not self._is_still and is_grainy([sighting.crops[0] for sighting in sightings]):
+        if is_grainy([seen.crops[0] for seen in sightings], [seen.moment.noise for seen in sightings if seen.moment]):
             self._withheld |= {signal.name for signal in signals} & _MISLED_BY_GRAIN
             signals = [signal for signal in signals if signal.name not in _MISLED_BY_GRAIN]
         self._scored.append(_Scored(track, sightings[0].seconds, end_seconds, signals, len(sightings)))

@@ -33,6 +33,7 @@ class Moment(NamedTuple):
     face: GreyFace
     flicker: float  # coarse, in the upper face against outside the face
     jitter: float | None
+    noise: float  # the fine change of the cheeks, in grey levels
 
 
 def frames_in_a_row(scene: Scene) -> list[Picture]:
@@ -53,7 +54,8 @@ def moment_of(seconds: float, frames: Sequence[Picture], landmarks: Array, cover
     jitter = None
     if last and square.side >= _LEAST_JITTER_PIXELS and _LAG_SECONDS[0] <= seconds - last.seconds <= _LAG_SECONDS[1]:
         jitter = jitter_of(change, last.face)
-    return Moment(seconds, change.now, eyes - outside, jitter)
+    on_cheeks = np.abs(change.fine_jump)[change.regions.cheeks > 0]
+    return Moment(seconds, change.now, eyes - outside, jitter, float(np.median(on_cheeks)) if on_cheeks.size else 0.0)
 
 
 def flicker_signals(moments: Sequence[Moment]) -> list[Signal]:

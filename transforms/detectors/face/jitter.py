@@ -18,7 +18,7 @@ _LIPS = topology.OUTER_LIPS + topology.INNER_LIPS
 _TEXTURE_NOISE = 0.05
 _LEAST_MOVEMENT = 0.35  # pixels of the crop; a photograph, or a mouth at rest, changes by noise alone
 _LEAST_STEADINESS, _USUAL_STEADINESS = 0.6, 1.2  # the likeness of the eyes to those of the next frame
-# Genuine faces jitter more where the lips move little or the video is noisy. GRID's clips gave these slopes.
+# Genuine faces jitter more where the lips move little or the video is noisy. GRID's clips show such slopes.
 _PER_MOVEMENT, _PER_STEADINESS = 0.1, 0.27
 
 _FEWEST = 3

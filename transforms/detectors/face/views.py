@@ -19,6 +19,7 @@ _LEAST_DETAIL = 1.5  # grey levels, at that size
 _INNER_FACE = np.s_[12:48, 14:42]
 _SKIN = np.s_[40:200, 50:174]
 _GRAINY_FROM = 1.0  # grey levels, in the smoothest tenth of the face; most video has half of that
+_NOISY_FROM = 0.5  # grey levels between frames; the pores of a sharp face look like grain, but stay in place
 _CLOSE_UP_FROM_PIXELS = 180  # a smaller face has no detail that the whole crop lacks
 _CLOSE_UP_SHARE = 0.72
 
@@ -31,14 +32,14 @@ def why_too_poor(square: Square, crop: Image) -> str | None:
     return "face_unclear" if (grey - blurred(grey, 1))[_INNER_FACE].std() < _LEAST_DETAIL else None
 
 
-def is_grainy(crops: Sequence[Image]) -> bool:
+def is_grainy(crops: Sequence[Image], noises: Sequence[float]) -> bool:
     """A video codec turns grain into blotches, which look like a latent decoder's texture and which jitter."""
 
     def floor(crop: Image) -> float:
         grey = cv2.cvtColor(crop[_SKIN], cv2.COLOR_RGB2GRAY).astype(np.float32)
         return float(np.quantile(cv2.blur((grey - blurred(grey, 1)) ** 2, (9, 9))[::4, ::4], 0.1))
 
-    return bool(np.median([floor(crop) for crop in crops]) > _GRAINY_FROM**2)
+    return bool(noises and np.median(noises) > _NOISY_FROM and np.median(list(map(floor, crops))) > _GRAINY_FROM**2)
 
 
 def close_up_square(landmarks: Array) -> Square | None:

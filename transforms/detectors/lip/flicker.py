@@ -11,7 +11,6 @@ from deepsift.transforms.perception.faces.change import (
     MAX_FRAME_SECONDS,
     Change,
     GreyFace,
-    blurred,
     level,
 )
 
@@ -38,10 +37,10 @@ def _flickers(change: Change) -> tuple[float, float, float]:
     unexplained = np.abs(np.array(change.neighbours) - grey).mean(axis=0)
     # Any misalignment shows most at edges.
     edges = np.hypot(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)) / 8
-    coarse, fine = change.coarse_jump - cv2.mean(change.coarse_jump, face)[0], change.jump - blurred(change.jump, 1)
+    coarse = change.coarse_jump - cv2.mean(change.coarse_jump, face)[0]
     at_eyes = level(unexplained, eyes, _NOISE)
     return (
         level(unexplained, mouth, _NOISE) - at_eyes - level(edges, mouth, 1) + level(edges, eyes, 1),
         level(unexplained, teeth, _NOISE) - at_eyes,
-        level(coarse, mouth, COARSE_NOISE) - level(fine, mouth, _FINE_NOISE),
+        level(coarse, mouth, COARSE_NOISE) - level(change.fine_jump, mouth, _FINE_NOISE),
     )

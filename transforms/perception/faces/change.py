@@ -57,8 +57,8 @@ class Change:
         self.neighbours = [followed(other, now) for other in (before, after)]
         self.regions = Regions(*_regions(now.landmarks) * _without_text((before, now, after)))
         # A steady change, such as that of the light, cancels between the frame before and the frame after.
-        self.jump = (self.neighbours[0] + self.neighbours[1]) / 2 - self.grey
-        self.coarse_jump = blurred(self.jump, 2)
+        jump = (self.neighbours[0] + self.neighbours[1]) / 2 - self.grey
+        self.coarse_jump, self.fine_jump = blurred(jump, 2), jump - blurred(jump, 1)
 
 
 def level(values: Array, mask: Array, noise: float) -> float:
