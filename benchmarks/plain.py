@@ -17,6 +17,8 @@ from deepsift.serving.networks.whisper import WhisperFeatures
 from deepsift.serving.pretrained import WHISPER_BASE, download
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.detectors.face.sightings import CLOSE_UP_EVERY
+from deepsift.transforms.detectors.face.views import CLOSE_UP_FROM_PIXELS, CLOSE_UP_SHARE
 from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
 from deepsift.transforms.detectors.generated.layers import FrameSums, is_due, window_of
 from deepsift.transforms.detectors.generated.patches import patches_of
@@ -64,11 +66,12 @@ class PlainScan:
         for number, (seconds, image) in enumerate(frames):
             if is_due(number) and (window := window_of(image.shape, is_still=is_still)):
                 sums.add(cv2.cvtColor(part_of(image, window), cv2.COLOR_RGB2GRAY), number)
-            if number % 10 == 0 and (boxes := self._detect(image)):
-                faces += [_square(box).cut(image, 224) for box in boxes]
-                large = [square for box in boxes if (square := _square(box)).side >= 180 and number % 20 == 0]
-                close_ups += [replace(square, side=0.72 * square.side).cut(image, 224) for square in large]
-                landmarks = _square(boxes[0]).points_in_picture(_BOX_AS_LANDMARKS, 2)
+            if number % 10 == 0 and (squares := [_square(box) for box in self._detect(image)]):
+                faces += [square.cut(image, 224) for square in squares]
+                if number % (10 * CLOSE_UP_EVERY) == 0:
+                    large = [square for square in squares if square.side >= CLOSE_UP_FROM_PIXELS]
+                    close_ups += [replace(s, side=CLOSE_UP_SHARE * s.side).cut(image, 224) for s in large]
+                landmarks = squares[0].points_in_picture(_BOX_AS_LANDMARKS, 2)
             if windows and landmarks is not None and (landmarks := follow_face(image, landmarks)) is not None:
                 mouths.append(MouthView.of(seconds, image, landmarks))
             if is_still and (patches := patches_of(image)):
@@ -76,7 +79,7 @@ class PlainScan:
         if sums and (spectra := [Spectrum(layer) for layer in sums.layers()]):
             native_lattice(spectra)
             resized_lattice(spectra)
-        for crops, every in ((faces, _TRANSFORMER_EVERY), (close_ups, _TRANSFORMER_EVERY // 2)):
+        for crops, every in ((faces, _TRANSFORMER_EVERY), (close_ups, _TRANSFORMER_EVERY // CLOSE_UP_EVERY)):
             if crops:
                 self._networks["face_track"](self._encode("face_encoder", crops)[None])
                 self._encode("face_transformer", crops[::every])

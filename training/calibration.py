@@ -13,8 +13,7 @@ from sklearn.model_selection import GroupKFold
 from deepsift.training.labels import Example
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.results.record import MediaType, Record, Span
-from deepsift.transforms.signals import logit_of
-from deepsift.transforms.verdicts.fusion import apply_policy, weigh_runs
+from deepsift.transforms.verdicts.fusion import apply_policy, mean_logits, weigh_runs
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 
 FEWEST_GENUINE = 5
@@ -185,8 +184,8 @@ def _reweighed(cue: Cue, genuine: Sequence[Spans], fakes: Sequence[Spans]) -> Cu
     typical = _medians(genuine, cue.weights, _FEWEST_FOR_FUSION)
 
     def table(uploads: Sequence[Spans]) -> Array:
-        found = (_mean_logits(spans, typical) for spans in uploads)
-        return np.array([list((typical | logits).values()) for logits in found if logits])
+        found = (logits for logits in map(mean_logits, uploads) if logits.keys() & typical.keys())
+        return np.array([[logits.get(name, usual) for name, usual in typical.items()] for logits in found])
 
     if (fitted := _logistic_weights(table(genuine), table(fakes))) is None:
         return cue
@@ -196,14 +195,9 @@ def _reweighed(cue: Cue, genuine: Sequence[Spans], fakes: Sequence[Spans]) -> Cu
 
 def _medians(uploads: Sequence[Spans], names: Collection[str], fewest: int) -> dict[str, float]:
     """Of each signal that at least so many uploads have."""
-    found = [_mean_logits(spans, names) for spans in uploads]
+    found = [mean_logits(spans) for spans in uploads]
     values = {name: [logits[name] for logits in found if name in logits] for name in names}
     return {name: float(np.median(of_name)) for name, of_name in values.items() if len(of_name) >= fewest}
-
-
-def _mean_logits(spans: Spans, names: Collection[str]) -> dict[str, float]:
-    logits = {name: [logit_of(s.score) for span in spans for s in span.signals if s.name == name] for name in names}
-    return {name: float(np.mean(values)) for name, values in logits.items() if values}
 
 
 def _logistic_weights(genuine: Array, fakes: Array) -> Array | None:

@@ -151,9 +151,14 @@ def _suspect_segments(weakest_first: Sequence[Run], rules: BranchPolicy) -> Iter
     yield from {(s.start_seconds, s.end_seconds): s for s in sorted(segments, key=lambda s: s.score)}.values()
 
 
-def _mean_signals(spans: Sequence[Span]) -> dict[str, Signal]:
+def mean_logits(spans: Sequence[Span]) -> dict[str, float]:
+    """Of each signal, over the spans that have it."""
     logits = collections.defaultdict(list)
     for span in spans:
         for signal in span.signals:
             logits[signal.name].append(logit_of(signal.score))
-    return {name: Signal(name, sigmoid(float(np.mean(values)))) for name, values in logits.items()}
+    return {name: float(np.mean(values)) for name, values in logits.items()}
+
+
+def _mean_signals(spans: Sequence[Span]) -> dict[str, Signal]:
+    return {name: Signal(name, sigmoid(logit)) for name, logit in mean_logits(spans).items()}

@@ -11,7 +11,7 @@ from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.detectors.face.flicker import frames_in_a_row, moment_of
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
 from deepsift.transforms.detectors.face.sightings import CLOSE_UP_EVERY, Sighting, span_signals
-from deepsift.transforms.detectors.face.views import COVERED, close_up_square, is_grainy, why_too_poor
+from deepsift.transforms.detectors.face.views import close_up_square, is_grainy, why_too_poor
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
@@ -27,6 +27,7 @@ _SHORTEST_TAIL_CROPS = 6  # a shorter rest joins the span before it
 _LONGEST_SIGHTING_SECONDS = 0.5  # the time that a face was out of view is no evidence
 _FEWEST_BETWEEN_OBSTACLES = 3  # fewer sightings are most often frames in which the obstacle was missed
 _MISLED_BY_GRAIN = {"face_weighting_decoded", "face_transformer_decoded", "face_close_up_decoded", "face_jitter"}
+_COVERED = "face_covered"
 _FLIP_SEED = 11
 _SMALL_FACE_PIXELS = 100
 
@@ -69,8 +70,9 @@ class FaceDetector(Detector):
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
         self._augment = settings.get("augment", False)
-        flips = np.random.default_rng(_FLIP_SEED).random(2 * _NEIGHBOURS + 1) < 0.5
-        self._flips: list[bool] = flips.tolist() if self._augment else [False]
+        self._flips = [False]
+        if self._augment:
+            self._flips = (np.random.default_rng(_FLIP_SEED).random(2 * _NEIGHBOURS + 1) < 0.5).tolist()
         self._waiting: dict[Track, list[Sighting]] = collections.defaultdict(list)
         self._latest: list[Sighting] = []
         self._scored: list[_Scored] = []
@@ -91,7 +93,7 @@ class FaceDetector(Detector):
         for track, cover in scene.covers.items():
             landmarks = faces[track]
             crop = cut_uncovered(scene.picture, square := face_square(landmarks), FACE_PIXELS, cover)
-            if obstacle := why_too_poor(square, crop) or (COVERED if cover.hides_face else None):
+            if obstacle := why_too_poor(square, crop) or (_COVERED if cover.hides_face else None):
                 self._once_skipped.add(track)
                 self._obstacles[obstacle] += 1
                 continue
@@ -115,7 +117,7 @@ class FaceDetector(Detector):
             end = min(end, perceived.video_seconds)
             seen = min(end - start, sightings * _LONGEST_SIGHTING_SECONDS)
             spans.append(Span(self.branch, perceived.track_numbers[track], start, end, signals, seen, track.stream))
-        commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=COVERED)
+        commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=_COVERED)
         never_given = self._withheld - {signal.name for span in spans for signal in span.signals}
         abstentions = [Abstention(self.branch, "face_grainy", name) for name in sorted(never_given)]
         return Findings(spans, abstentions + self.abstain(perceived.why_no_face or (None if spans else commonest)))

@@ -10,7 +10,8 @@ from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.change import blurred
 from deepsift.transforms.perception.faces.crops import Square, face_square
 
-COVERED = "face_covered"
+CLOSE_UP_FROM_PIXELS = 180  # a smaller face has no detail that the whole crop lacks
+CLOSE_UP_SHARE = 0.72
 
 # Below these, the networks tell forged from genuine faces hardly better than chance.
 _LEAST_PIXELS = 56
@@ -20,8 +21,6 @@ _INNER_FACE = np.s_[12:48, 14:42]
 _SKIN = np.s_[40:200, 50:174]
 _GRAINY_FROM = 1.0  # grey levels, in the smoothest tenth of the face; most video has half of that
 _NOISY_FROM = 0.5  # grey levels between frames; the pores of a sharp face look like grain, but stay in place
-_CLOSE_UP_FROM_PIXELS = 180  # a smaller face has no detail that the whole crop lacks
-_CLOSE_UP_SHARE = 0.72
 
 
 def why_too_poor(square: Square, crop: Image) -> str | None:
@@ -46,4 +45,4 @@ def close_up_square(landmarks: Array) -> Square | None:
     """From the eyes to the chin, where a generator must invent the most."""
     face = face_square(landmarks)
     middle = (face.centre + landmarks[topology.OUTER_LIPS].mean(axis=0)) / 2
-    return Square(middle, _CLOSE_UP_SHARE * face.side, face.radians) if face.side >= _CLOSE_UP_FROM_PIXELS else None
+    return Square(middle, CLOSE_UP_SHARE * face.side, face.radians) if face.side >= CLOSE_UP_FROM_PIXELS else None
