@@ -15,7 +15,7 @@ TRAIN = [
 
 setup(
     name="deepsift",
-    version="0.1.0",
+    version="0.3.0",
     description="Scans uploaded video, audio and pictures for deepfakes and wholly generated media",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -53,8 +53,9 @@ setup(
         "onnx~=1.24",
         "onnxruntime~=1.32",
         "opencv-python-headless>=5,<6",
-        "pi-heif>=1",
-        "pillow>=11.3",
+        "pebble~=5.2",
+        "pillow>=13",  # mends an overflow in the JPEG decoder
+        "pillow-heif>=1.9",  # with a libheif that is past CVE-2026-84383
         "platformdirs>=4",
         "pocketsphinx~=5.1",
         "psutil>=6",
