@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-import pi_heif
+import pillow_heif
 from PIL import AvifImagePlugin, ImageFile, PngImagePlugin, UnidentifiedImageError
 from PIL import Image as Pillow
 
@@ -145,7 +145,7 @@ def _configure_pillow() -> None:
     Pillow.MAX_IMAGE_PIXELS = None  # ours is checked instead
     PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
     AvifImagePlugin.DEFAULT_MAX_THREADS = 1
-    pi_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False, aux_images=False)
+    pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False, aux_images=False)
 
 
 def _open(file: BinaryIO, kind: str) -> Pillow.Image:

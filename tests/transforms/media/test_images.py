@@ -3,11 +3,13 @@
 import io
 import struct
 import zlib
-from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL
+import pillow_heif
 import pytest
+from packaging.version import Version
 from PIL import Image, ImageCms, PngImagePlugin
 
 from deepsift.transforms.errors import UploadError
@@ -17,6 +19,8 @@ from tests import media
 
 PIXELS = np.ascontiguousarray(media.portrait()[:, :200])
 PHOTO = Image.fromarray(PIXELS)
+
+pillow_heif.register_heif_opener()
 
 
 def saved(image, kind, **options):
@@ -31,18 +35,16 @@ def assert_still(decoded, wanted, within=4):
     assert abs(pixels.astype(int) - wanted).mean() <= within
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "TIFF", "BMP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP"])
 def test_formats(kind, read):
     decoded = read(saved(PHOTO, kind, **{} if kind == "TIFF" else {"quality": 90}))
     assert_still(decoded, PIXELS, within=0 if kind in ("PNG", "TIFF", "BMP") else 4)
     assert decoded.header.video_codec == kind.lower()
 
 
-def test_heic_is_turned_once(read):
-    """Written with pillow-heif from the pixels below and an orientation of 6, since pi-heif has no encoder."""
-    stored = np.zeros((64, 96, 3), np.uint8)
-    stored[:32, :48], stored[32:] = (255, 0, 0), (0, 0, 255)
-    assert_still(read(Path(__file__).with_name("turned.heic")), np.rot90(stored, -1), within=6)
+def test_the_decoders_are_those_without_known_exploits():
+    assert Version(pillow_heif.libheif_version()) >= Version("1.23.2")  # CVE-2026-84383
+    assert Version(PIL.__version__) >= Version("13")
 
 
 UPRIGHT = {
@@ -58,12 +60,13 @@ UPRIGHT = {
 
 
 @pytest.mark.parametrize(
-    ("kind", "orientation"), [*(("JPEG", n) for n in UPRIGHT), ("PNG", 6), ("WEBP", 6), ("AVIF", 6), ("TIFF", 6)]
+    ("kind", "orientation"),
+    [*(("JPEG", n) for n in UPRIGHT), *((kind, 6) for kind in ("PNG", "WEBP", "AVIF", "HEIF", "TIFF"))],
 )
 def test_orientation(kind, orientation, decoder):
     exif, wanted = Image.Exif(), UPRIGHT[orientation]
     exif[274] = orientation
-    content = saved(PHOTO, kind, exif=exif, **{} if kind == "TIFF" else {"quality": 90})
+    content = saved(PHOTO, kind, exif=exif.tobytes(), **{} if kind == "TIFF" else {"quality": 90})
     with decoder.open(io.BytesIO(content)) as opened:
         (frame,) = opened.frames()
         assert (frame.height, frame.width) == wanted.shape[:2]
