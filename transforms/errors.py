@@ -8,6 +8,7 @@ class ErrorCode(StrEnum):
 
     NOT_FOUND = "not_found"
     NOT_A_FILE = "not_a_file"
+    ARCHIVED = "archived"
     EMPTY = "empty"
     NOT_MEDIA = "not_media"
     STILL_IMAGE = "still_image"  # only in rows that were stored before stills were read
@@ -18,6 +19,7 @@ class ErrorCode(StrEnum):
     DAMAGED = "damaged"
     DECODER_CRASHED = "decoder_crashed"
     DECODER_STALLED = "decoder_stalled"
+    WORKER_CRASHED = "worker_crashed"
     MEMORY_LIMIT = "memory_limit"
     PIXEL_LIMIT = "pixel_limit"
     STREAM_LIMIT = "stream_limit"
