@@ -1,6 +1,7 @@
 """The one interface through which a scan calls its models, and its in-process implementation."""
 
 import threading
+from collections.abc import Container
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -22,8 +23,12 @@ class Backend(Protocol):
         """The model's outputs by name. The first axis of every tensor is the batch."""
         ...
 
-    def load(self) -> None:
-        """Get every model ready now, instead of at its first use."""
+    def load(self, models: Container[str] | None = None) -> None:
+        """Get these models, or all, ready now instead of at their first use."""
+
+    def take_retries(self) -> int:
+        """How many requests were repeated since the last call."""
+        ...
 
 
 class InProcessBackend:
@@ -39,9 +44,13 @@ class InProcessBackend:
         names = [output.name for output in session.get_outputs()]
         return dict(zip(names, session.run(names, inputs), strict=True))
 
-    def load(self) -> None:
+    def load(self, models: Container[str] | None = None) -> None:
         for model in self._bundle.model_names:
-            self._session(model)
+            if models is None or model in models:
+                self._session(model)
+
+    def take_retries(self) -> int:
+        return 0
 
     def _session(self, model: str) -> Any:
         with self._loading:

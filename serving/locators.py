@@ -85,10 +85,12 @@ def _spectrum_transform(name: str) -> InferenceSession:
     return open_session(cached_file(f"{name}-{short_digest(_SPECTRA[name])}.onnx", convert))
 
 
-def load_locators() -> None:
-    for name in _SPECTRA:
-        _spectrum_transform(name)
-    for name in _MTCNN_STAGES:
-        mtcnn_stage(name)
-    face_mesh()
-    voice_activity()
+def load_locators(*, faces: bool = True, speech: bool = True) -> None:
+    if faces:
+        for name in _MTCNN_STAGES:
+            mtcnn_stage(name)
+        face_mesh()
+    if speech:
+        for name in _SPECTRA:
+            _spectrum_transform(name)
+        voice_activity()

@@ -1,11 +1,11 @@
 """The Triton back end."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Container
 from typing import Any, TypeVar
 
 import numpy as np
 import tenacity
-from apache_beam.metrics import Metrics
 from numpy.typing import NDArray
 from tritonclient import grpc as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -34,6 +34,7 @@ class TritonBackend:
 
     def __init__(self, bundle: Bundle, server: TritonServer) -> None:
         self._server = server
+        self._retries, self._counting = 0, threading.Lock()
         self._names = {name: served_name(bundle, name) for name in bundle.model_names}
         self._client = triton.InferenceServerClient(
             server.address, ssl=server.tls, root_certificates=server.ca_file, channel_args=_CHANNEL
@@ -53,8 +54,17 @@ class TritonBackend:
         ]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def load(self) -> None:
+    def load(self, models: Container[str] | None = None) -> None:
         """The server has done so."""
+
+    def take_retries(self) -> int:
+        with self._counting:
+            retries, self._retries = self._retries, 0
+        return retries
+
+    def _count_retry(self, _state: tenacity.RetryCallState) -> None:
+        with self._counting:
+            self._retries += 1
 
     def _batch_limit(self, model: str) -> int:
         """Zero if the server lacks these weights."""
@@ -94,7 +104,7 @@ class TritonBackend:
             retry=tenacity.retry_if_exception(_is_transient),
             wait=tenacity.wait_random_exponential(multiplier=0.1, max=5),
             stop=tenacity.stop_after_delay(patience_seconds),
-            before_sleep=lambda _: Metrics.counter("deepsift", "triton_retries").inc(),
+            before_sleep=self._count_retry,
             reraise=True,
         )
         try:
