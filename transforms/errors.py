@@ -19,7 +19,7 @@ class ErrorCode(StrEnum):
     DAMAGED = "damaged"
     DECODER_CRASHED = "decoder_crashed"
     DECODER_STALLED = "decoder_stalled"
-    WORKER_CRASHED = "worker_crashed"
+    WORKER_LOST = "worker_lost"
     MEMORY_LIMIT = "memory_limit"
     PIXEL_LIMIT = "pixel_limit"
     STREAM_LIMIT = "stream_limit"
@@ -27,6 +27,7 @@ class ErrorCode(StrEnum):
     DURATION_LIMIT = "duration_limit"
     FACE_LIMIT = "face_limit"
     TIME_LIMIT = "time_limit"
+    NOT_FINITE = "not_finite"
 
 
 class UploadError(Exception):
