@@ -1,33 +1,36 @@
-"""The decoder's process. It gets an upload's bytes from its parent, and answers the parent's calls."""
+"""What runs in a sandbox. It gets one upload's bytes from its parent, and answers the parent's calls."""
 
+import contextlib
+import encodings
 import errno
+import importlib
 import io
 import os
 import pickle
-import resource
-import signal
-import sys
-import threading
+import pkgutil
 import time
 import traceback
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import Any, BinaryIO
 
 import av
+import numpy as np
+from PIL import Image as Pillow
 
-from deepsift.transforms.errors import DecoderError, ErrorCode, InspectionError, UploadError
+from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.limits import Limits
-from deepsift.transforms.media.handover import Handover
 from deepsift.transforms.media.images import Images, open_image
+from deepsift.transforms.media.sandbox.channel import LONGEST_READ_BYTES, Channel
 from deepsift.transforms.media.streams import Streams
+from deepsift.transforms.media.values import Sound
 
 _HEARTBEAT_SECONDS = 0.2
 _BUFFER_BYTES = 2**16
+_IMPORTED_LAZILY = ["ast", "numpy.fft", "numpy.ma", "unicodedata"]  # by tracebacks and by numpy
 
 
 class _ParentsFile(io.RawIOBase):
-    def __init__(self, parent: Connection, size: int, on_new_bytes: Callable[[], None]) -> None:
+    def __init__(self, parent: Channel, size: int, on_new_bytes: Callable[[], None]) -> None:
         self._parent, self._size, self._on_new_bytes = parent, size, on_new_bytes
         self._position = self._furthest = 0
 
@@ -47,90 +50,88 @@ class _ParentsFile(io.RawIOBase):
     def tell(self) -> int:
         return self._position
 
-    def read(self, size: int = -1) -> bytes:
-        left = self._size - self._position
-        if left <= 0:
-            return b""
-        self._parent.send(("read", (self._position, left if size < 0 else min(size, left))))
-        data = self._parent.recv_bytes()
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self._fetch(LONGEST_READ_BYTES), b""))
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._fetch(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _fetch(self, size: int) -> bytearray:
+        if (size := min(size, self._size - self._position, LONGEST_READ_BYTES)) <= 0:
+            return bytearray()
+        self._parent.reply("read", self._position, size)
+        data = self._parent.receive_bytes()
         self._position += len(data)
         if self._position > self._furthest:
             self._furthest = self._position
             self._on_new_bytes()
         return data
 
-    def readall(self) -> bytes:
-        return self.read()
 
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+class _Heartbeat:
+    def __init__(self, parent: Channel) -> None:
+        self._parent, self._last = parent, 0.0
+
+    def __call__(self) -> None:
+        if (now := time.monotonic()) - self._last > _HEARTBEAT_SECONDS:
+            self._last = now
+            self._parent.reply("alive")
 
 
-class _Server:
-    def __init__(self, parent: Connection, handover: Handover) -> None:
-        self._parent, self._handover = parent, handover
-        self._source: Streams | Images | None = None
-        self._size = 0
-        self._last_beat = 0.0
-
-    def serve(self) -> None:
-        self._parent.send(("value", None))
-        while True:
-            method, arguments = self._parent.recv()
-            try:
-                owner = self if method in ("open", "inspect") else self._source
-                self._parent.send(("value", self._handover.place(getattr(owner, method)(*arguments))))
-            except Exception as error:
-                self._parent.send(("error", _for_parent(error)))
-
-    def open(self, size: int, limits: Limits) -> None:
-        _, most = resource.getrlimit(resource.RLIMIT_AS)
-        if sys.platform == "linux" and (most == resource.RLIM_INFINITY or limits.decoder_memory_bytes < most):
-            resource.setrlimit(resource.RLIMIT_AS, (limits.decoder_memory_bytes, most))
-        self._size = size
-        self._source = None  # frees the last upload's pictures first
-        file = self._file(self._beat)
-        self._source = open_image(file, limits) or Streams(file, limits, self._beat)
-
-    def inspect(self, pickled: bytes) -> object:
-        function = pickle.loads(pickled)  # a module that cannot be imported is our fault, not the upload's
-        self._parent.send(("alive", None))
+def decode(parent: Channel, size: int, limits: Limits) -> None:
+    source: Images | Streams | None = None
+    beat = _Heartbeat(parent)
+    file = _file(parent, size, beat)
+    while True:
+        method, *arguments = pickle.loads(parent.receive_bytes())
         try:
-            return function(self._file(lambda: None))
+            source = source or open_image(file, limits) or Streams(file, limits, beat)
+            match getattr(source, method)(*arguments):
+                case Sound(start_seconds, samples):
+                    parent.reply("value", (start_seconds, len(samples)), array=samples)
+                case np.ndarray() as pixels:
+                    parent.reply("value", pixels.shape, array=pixels)
+                case value:
+                    parent.reply("value", value)
         except Exception as error:
-            raise InspectionError(repr(error)) from None
-
-    def _file(self, on_new_bytes: Callable[[], None]) -> BinaryIO:
-        return io.BufferedReader(_ParentsFile(self._parent, self._size, on_new_bytes), _BUFFER_BYTES)
-
-    def _beat(self) -> None:
-        if (now := time.monotonic()) - self._last_beat > _HEARTBEAT_SECONDS:
-            self._last_beat = now
-            self._parent.send(("alive", None))
+            parent.reply(*_for_parent(error))
 
 
-def _for_parent(error: Exception) -> Exception:
+def inspect(parent: Channel, size: int, function: Callable[[BinaryIO], object]) -> None:
+    try:
+        parent.reply("value", function(_file(parent, size, lambda: None)))
+    except Exception as error:
+        parent.reply("error", UploadError(ErrorCode.DAMAGED, repr(error)))
+
+
+def _file(parent: Channel, size: int, on_new_bytes: Callable[[], None]) -> BinaryIO:
+    return io.BufferedReader(_ParentsFile(parent, size, on_new_bytes), _BUFFER_BYTES)
+
+
+def _for_parent(error: Exception) -> tuple[str, object]:
     match error:
-        case UploadError() | InspectionError():
-            return error
+        case UploadError():
+            return "error", error
         case MemoryError():
-            return UploadError(ErrorCode.MEMORY_LIMIT, "decoding needs more memory than the limit")
+            return "error", UploadError(ErrorCode.MEMORY_LIMIT, "decoding needs more memory than the limit")
         case av.FFmpegError():
-            return UploadError(ErrorCode.DAMAGED, f"cannot be decoded: {error.strerror}")
+            return "error", UploadError(ErrorCode.DAMAGED, f"cannot be decoded: {error.strerror}")
         case _:
-            return DecoderError("".join(traceback.format_exception(error)))
+            return "fault", "".join(traceback.format_exception(error))
 
 
-def _exit_with_parent() -> None:
-    os.read(0, 1)  # the parent never writes to this pipe, so it returns when the parent is gone
-    os._exit(0)
+def _preload() -> None:
+    """What libraries import on first use. The launcher imports this module, and a sandbox can import nothing."""
+    Pillow.init()
+    for package in (av, encodings):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if module.name not in ("av.__main__", "av.datasets"):
+                with contextlib.suppress(ImportError):  # two of the text codecs are for Windows
+                    importlib.import_module(module.name)
+    for name in _IMPORTED_LAZILY:
+        importlib.import_module(name)
 
 
-if __name__ == "__main__":
-    # A signal meant for the whole job must not pass for a crash on the current upload.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _Server(Connection(int(sys.argv[1])), Handover(int(sys.argv[2]))).serve()
+_preload()

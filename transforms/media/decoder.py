@@ -1,32 +1,36 @@
-"""Decoding in a child process, so that a crash, a hang or a glut of memory costs one upload.
+"""Decoding in a sandbox, so that a crash, a hang, a glut of memory or a takeover costs one upload."""
 
-The child has no access to storage: it asks this side for bytes. A fault of the storage is therefore
-raised here as it is, and never mistaken for a damaged file.
-"""
-
+import collections
 import contextlib
-import os
-import pickle
-import signal
-import subprocess
-import sys
-import time
+import threading
 from collections.abc import Callable, Iterator
-from multiprocessing import Pipe
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, BinaryIO, TypeVar
+from typing import IO, Any, BinaryIO, TypeVar, get_type_hints
+
+import numpy as np
 
 from deepsift.transforms.arrays import Image
-from deepsift.transforms.errors import DecoderError, ErrorCode, InspectionError, UploadError
+from deepsift.transforms.errors import ErrorCode, InspectionError, UploadError
 from deepsift.transforms.limits import Limits
-from deepsift.transforms.media.handover import Handover, handover_file
-from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Size, Sound
+from deepsift.transforms.media.calls import Caller
+from deepsift.transforms.media.sandbox.process import Launcher
+from deepsift.transforms.media.values import (
+    KEPT_FRAMES,
+    MAX_PIXEL_ASPECT,
+    Frame,
+    Header,
+    Measurements,
+    Region,
+    Size,
+    Sound,
+)
 
 T = TypeVar("T")
 
-_POLL_SECONDS = 0.5
-_LONGEST_STEP_SECONDS = 10
-_REFUSED_BEFORE_DECODING = {ErrorCode.EMPTY, ErrorCode.NOT_MEDIA, ErrorCode.PLAYLIST}
+# By name, so that this process loads none of the libraries that parse uploads.
+_DECODE, _INSPECT = "deepsift.transforms.media.child:decode", "deepsift.transforms.media.child:inspect"
+_MOST_SAMPLES, _LOUDEST_SAMPLE = 2**26, 2**17
 _MAY_BE_THE_MACHINES_FAULT = {
     ErrorCode.DECODER_CRASHED,
     ErrorCode.DECODER_STALLED,
@@ -38,107 +42,103 @@ _MAY_BE_THE_MACHINES_FAULT = {
 class Media:
     """An open upload. Read one track at a time, each at most once; any may be left out."""
 
-    def __init__(self, child: "_Child", file: IO[bytes], limits: Limits) -> None:
-        self._child, self._file, self._limits = child, file, limits
-        self._stopwatch = _Stopwatch()
+    def __init__(self, decoding: Caller, launcher: Launcher, file: IO[bytes], limits: Limits) -> None:
+        self._decoding, self._launcher, self._file, self._limits = decoding, launcher, file, limits
+        self._recent = collections.deque([Frame(0.0, 0, 0)], maxlen=KEPT_FRAMES)
         self.ran_out_of_time = False
-        self._open()
-        self.header: Header = self._call("header")
+        self.header: Header = decoding.call(Header, "header")
+        tracks = max(len(self.header.video_tracks), len(self.header.audio_tracks))
+        decoding.expect(tracks <= limits.tracks, "a number of tracks")
 
     def inspect(self, function: Callable[[BinaryIO], T]) -> T:
-        """What a module-level function returns for the upload's bytes, in the child. Call it before decoding."""
-        for is_last_try in (False, True):  # a child that died may have been killed from outside
+        """What a module-level function returns for the upload's bytes, in a sandbox of its own.
+
+        That must be plain data, or what the function's annotation builds from it, such as dataclasses and enums.
+        """
+        limits = replace(self._limits, stall_seconds=self._limits.inspection_seconds)
+        for is_last_try in (False, True):  # a sandbox that died may have been killed from outside
+            inspection = Caller(self._launcher, _INSPECT, function, self._file, limits)
             try:
-                found: T = self._call("inspect", pickle.dumps(function), stall_seconds=self._limits.inspection_seconds)
+                found: T = inspection.result(get_type_hints(function, include_extras=True).get("return", Any))
                 break
             except UploadError as error:
-                self._child.kill()
-                self._child.start()
-                self._open()
+                if not self._launcher.is_running():
+                    raise  # the decoder has died with it
                 if is_last_try or error.code != ErrorCode.DECODER_CRASHED:
                     raise InspectionError(error.message) from None
+            finally:
+                inspection.sandbox.end()
         return found
 
     def sounds(self, track: int = 0) -> Iterator[Sound]:
-        return self._until_deadline("next_sound", track) if track < len(self.header.audio_tracks) else iter(())
+        latest = self._limits.duration_seconds  # samples may outrun their stream's times, but not with a gap
+        chunks = self._until_deadline(tuple[float, int], "next_sound", track)
+        for start_seconds, count in chunks if track < len(self.header.audio_tracks) else ():
+            self._decoding.expect(0 <= start_seconds <= latest and 0 <= count <= _MOST_SAMPLES, "a sound")
+            sound = Sound(start_seconds, self._decoding.array((count,), np.float32))
+            self._decoding.expect(np.abs(sound.samples).max(initial=0) <= _LOUDEST_SAMPLE, "a sample")
+            latest = max(latest, sound.end_seconds)
+            yield sound
 
     def frames(self, track: int = 0) -> Iterator[Frame]:
-        return self._until_deadline("next_frame", track) if track < len(self.header.video_tracks) else iter(())
+        most_pixels = self._limits.pixels * MAX_PIXEL_ASPECT
+        frames = self._until_deadline(Frame, "next_frame", track)
+        for number, frame in enumerate(frames if track < len(self.header.video_tracks) else ()):
+            earliest = self._recent[-1].seconds if number else 0
+            is_in_time = earliest <= frame.seconds <= self._limits.duration_seconds
+            self._decoding.expect(is_in_time and frame.width * frame.height <= most_pixels, "a frame")
+            if not number:
+                self._recent.clear()
+            self._recent.append(frame)
+            yield frame
 
     def pixels(self, region: Region | None = None, frames_back: int = 0) -> Image:
         """The frame that was yielded last or one of the few before it, whole or in part."""
-        pixels: Image = self._call("pixels", region, frames_back)
-        return pixels
+        return self._picture((*self._shape(region, frames_back), 3), "pixels", region, frames_back)
 
     def shrunk(self, size: Size, frames_back: int = 0) -> Image:
         """All of such a frame, at a smaller size."""
-        pixels: Image = self._call("shrunk", size, frames_back)
-        return pixels
+        return self._picture((size[1], size[0], 3), "shrunk", size, frames_back)
 
     def luma(self, region: Region) -> Image:
         """A part of the frame that was yielded last, in grey."""
-        pixels: Image = self._call("luma", region)
-        return pixels
+        return self._picture(self._shape(region, 0), "luma", region)
 
     def measurements(self) -> Measurements:
-        measured: Measurements = self._call("measurements")
+        measured: Measurements = self._decoding.call(Measurements, "measurements")
         if self.ran_out_of_time:
-            measured.note(self._time_limit())
+            measured.note(self._decoding.time_limit())
         return measured
 
-    def close(self) -> None:
-        self._call("close")
-
-    def _open(self) -> None:
-        self._call("open", self._file.seek(0, os.SEEK_END), self._limits)
-
-    def _until_deadline(self, method: str, track: int) -> Iterator[Any]:
-        while self._stopwatch.seconds() < self._limits.processing_seconds:
-            if (item := self._call(method, track)) is None:
+    def _until_deadline(self, kind: Any, method: str, track: int) -> Iterator[Any]:
+        while self._decoding.has_time():
+            if (item := self._decoding.call(kind | None, method, track)) is None:
                 return
             yield item
         self.ran_out_of_time = True
 
-    def _call(self, method: str, *arguments: object, stall_seconds: float | None = None) -> Any:
-        patience = stall_seconds = stall_seconds or self._limits.stall_seconds
-        give_up = max(self._limits.processing_seconds, self._stopwatch.seconds()) + stall_seconds
-        self._child.send((method, arguments))
-        while self._stopwatch.seconds() < give_up:
-            asked = time.monotonic()
-            answered = self._child.connection.poll(_POLL_SECONDS)
-            # Neither the time that storage takes nor a suspension of the job is counted.
-            patience -= min(time.monotonic() - asked, _POLL_SECONDS)
-            if patience < 0:
-                raise UploadError(ErrorCode.DECODER_STALLED, f"the decoder made no progress in {stall_seconds:g} s")
-            if not answered:
-                continue
-            match self._child.receive():
-                case ("read", (position, size)):
-                    self._file.seek(position)
-                    self._child.send(self._file.read(size))
-                case ("alive", _):
-                    patience = stall_seconds
-                case ("error", error):
-                    raise error
-                case (_, value):
-                    return self._child.handover.collect(value)
-        raise self._time_limit()
+    def _shape(self, region: Region | None, frames_back: int) -> tuple[int, int]:
+        frame = self._recent[max(0, len(self._recent) - 1 - frames_back)]
+        left, top, right, bottom = region or (0, 0, frame.width, frame.height)
+        return len(range(frame.height)[top:bottom]), len(range(frame.width)[left:right])
 
-    def _time_limit(self) -> UploadError:
-        return UploadError(ErrorCode.TIME_LIMIT, f"took longer than the limit of {self._limits.processing_seconds:g} s")
+    def _picture(self, shape: tuple[int, ...], method: str, *arguments: object) -> Image:
+        self._decoding.expect(self._decoding.call(tuple[int, ...], method, *arguments) == shape, "a picture's shape")
+        return self._decoding.array(shape, np.uint8)
 
 
 class Decoder:
-    """Opens one upload at a time. Its process is kept between uploads, and replaced after a fault."""
+    """Opens each upload in a fresh sandbox, so that none can read or falsify another. Threads may share one."""
 
     def __init__(self, limits: Limits | None = None) -> None:
         self._limits = limits or Limits()
-        self._child: _Child | None = None
+        self._launcher: Launcher | None = None
+        self._starting = threading.Lock()
 
     def run(self, file: IO[bytes], work: Callable[[Media], T]) -> T:
         """What `work` makes of the upload. It is called anew after a fault that may have been the machine's.
 
-        So a crash, a stall or a lack of memory or time is blamed on the upload only if a fresh process repeats it.
+        So a crash, a stall or a lack of memory or time is blamed on the upload only if a second try repeats it.
         """
         try:
             with self.open(file) as media:
@@ -148,23 +148,20 @@ class Decoder:
         except UploadError as error:
             if error.code not in _MAY_BE_THE_MACHINES_FAULT:
                 raise
-        self.close()
         with self.open(file) as media:
             return work(media)
 
     @contextlib.contextmanager
     def open(self, file: IO[bytes]) -> Iterator[Media]:
-        if self._child is None or self._child.process.poll() is not None:
-            self.close()
-            self._child = _Child()
+        with self._starting:
+            if self._launcher is None or not self._launcher.is_running():
+                self._launcher = Launcher()
+            launcher = self._launcher
+        decoding = Caller(launcher, _DECODE, self._limits, file, self._limits)
         try:
-            media = Media(self._child, file, self._limits)
-            yield media
-            media.close()
-        except BaseException as error:
-            if not (isinstance(error, UploadError) and error.code in _REFUSED_BEFORE_DECODING):
-                self.close()
-            raise
+            yield Media(decoding, launcher, file, self._limits)
+        finally:
+            decoding.sandbox.end()
 
     @contextlib.contextmanager
     def open_path(self, path: Path) -> Iterator[Media]:
@@ -172,66 +169,6 @@ class Decoder:
             yield media
 
     def close(self) -> None:
-        if self._child:
-            self._child.kill()
-        self._child = None
-
-
-class _Stopwatch:
-    """Running time. It is read at every frame, so a long step means that the job was suspended."""
-
-    def __init__(self) -> None:
-        self._seconds, self._last = 0.0, time.monotonic()
-
-    def seconds(self) -> float:
-        last, self._last = self._last, time.monotonic()
-        self._seconds += min(self._last - last, _LONGEST_STEP_SECONDS)
-        return self._seconds
-
-
-class _Child:
-    def __init__(self) -> None:
-        self.start()
-
-    def start(self) -> None:
-        self.connection, theirs = Pipe()
-        with theirs, handover_file() as shared:
-            self.handover, descriptors = Handover(shared.fileno()), [theirs.fileno(), shared.fileno()]
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "deepsift.transforms.media.child", *map(str, descriptors)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=descriptors,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"},
-                start_new_session=True,  # out of the reach of Ctrl-C
-            )
-        try:
-            self.receive()
-        except UploadError as error:
-            raise DecoderError(f"the decoder does not start: {error}") from None
-
-    def send(self, message: object) -> None:
-        with self._watching_for_death():
-            if isinstance(message, bytes):
-                self.connection.send_bytes(message)
-            else:
-                self.connection.send(message)
-
-    def receive(self) -> Any:
-        with self._watching_for_death():
-            return self.connection.recv()
-
-    def kill(self) -> None:
-        self.connection.close()
-        with self.process:
-            self.process.kill()
-
-    @contextlib.contextmanager
-    def _watching_for_death(self) -> Iterator[None]:
-        try:
-            yield
-        except (EOFError, OSError):
-            status = self.process.wait()
-            cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
-            raise UploadError(ErrorCode.DECODER_CRASHED, f"the decoder died ({cause})") from None
+        if self._launcher:
+            self._launcher.close()
+        self._launcher = None

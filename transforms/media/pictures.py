@@ -10,7 +10,7 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.media.orientation import Orientation
-from deepsift.transforms.media.values import Crop, Region, Size
+from deepsift.transforms.media.values import MAX_PIXEL_ASPECT, Crop, Region, Size
 
 _HDR = _PQ, _HLG = 16, 18  # transfer characteristics, ITU-T H.273
 _BT709, _BT2020 = 1, 9  # matrix coefficients, from the same
@@ -23,7 +23,6 @@ _BT2020_TO_BT709 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
 )
 _LUMA_IN_BYTES = {"yuv420p", "yuvj420p"}  # the common formats whose first plane needs no converting
-_MAX_PIXEL_ASPECT = 4
 _GRID, _STEP = 16, 32  # of a part's start, which must be that of a chroma sample, and of its length
 _SPARE_PIXELS = 4  # chroma is interpolated from its neighbours
 
@@ -32,7 +31,7 @@ class Display:
     """Applies one stream's crop, pixel aspect and display matrix to frames of the size of `first`."""
 
     def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None, crop: Crop) -> None:
-        believable = pixel_aspect and 1 / _MAX_PIXEL_ASPECT <= pixel_aspect <= _MAX_PIXEL_ASPECT
+        believable = pixel_aspect and 1 / MAX_PIXEL_ASPECT <= pixel_aspect <= MAX_PIXEL_ASPECT
         self._pixel_aspect = pixel_aspect if pixel_aspect and believable else 1
         matrix = first.side_data.get("DISPLAYMATRIX")
         self._orientation = Orientation.of_matrix(bytes(matrix)) if matrix else Orientation()

@@ -1,16 +1,24 @@
-"""What the decoder hands over. Times count from the start of the upload."""
+"""What the decoder hands over. Times count from the start of the upload. The parent enforces these types."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
 
 from deepsift.transforms.arrays import Samples
 from deepsift.transforms.errors import UploadError
 
 SAMPLE_RATE = 16_000
 KEPT_FRAMES = 5  # the last that were decoded, whose pixels can still be asked for
+MAX_PIXEL_ASPECT = 4
 
 Size = tuple[int, int]  # width, height
 Region = tuple[int, int, int, int]  # left, top, right, bottom, in displayed pixels
+
+Name = Annotated[str, Meta(max_length=80, pattern=r"^[ -~]*\Z")]
+Amount = Annotated[float, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Side = Annotated[int, Meta(gt=0, lt=2**31)]
 
 
 class Crop(NamedTuple):
@@ -24,13 +32,13 @@ class Crop(NamedTuple):
 
 @dataclass(frozen=True)
 class VideoTrack:
-    codec: str
-    claimed_frame_rate: float | None
+    codec: Name
+    claimed_frame_rate: Amount | None
 
 
 @dataclass(frozen=True)
 class AudioTrack:
-    codec: str
+    codec: Name
 
 
 @dataclass(frozen=True)
@@ -69,19 +77,19 @@ class Frame:
     """A decoded frame, with its size as displayed. Its pixels are converted only on request."""
 
     seconds: float
-    width: int
-    height: int
+    width: Side
+    height: Side
 
 
 @dataclass
 class Measurements:
     """What decoding has shown so far: the longest track of each kind, and the size of the main picture."""
 
-    audio_seconds: float | None = None
-    video_seconds: float | None = None
-    width: int | None = None
-    height: int | None = None
-    frames: int = 0
+    audio_seconds: Amount | None = None
+    video_seconds: Amount | None = None
+    width: Side | None = None
+    height: Side | None = None
+    frames: Count = 0
     problem: UploadError | None = None
 
     def note(self, problem: UploadError) -> None:

@@ -5,7 +5,6 @@ import socket
 import zipfile
 
 import numpy as np
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -148,11 +147,6 @@ def sabotaged(path, harm):
     return Sabotaged(**vars(Upload.at(str(path))) | {"attributes": {"harm": harm}})
 
 
-def newest_decoder():
-    decoders = [child for child in psutil.Process().children() if "deepsift.transforms.media.child" in child.cmdline()]
-    return max(decoders, key=psutil.Process.create_time)
-
-
 @pytest.fixture(scope="module")
 def strict_scanner():
     limits = Limits(pixels=600 * 600, duration_seconds=2, faces=1)
@@ -186,11 +180,9 @@ def test_limits(tmp_path, strict_scanner):
 
 @pytest.mark.parametrize("code", ["stream_limit", "memory_limit", "time_limit"])
 def test_the_decoders_own_limits(code, tmp_path):
-    with Decoder().open_path(media.SAMPLE):
-        idle_bytes = newest_decoder().memory_info().vms
     limits = {
         "stream_limit": Limits(streams=1),
-        "memory_limit": Limits(decoder_memory_bytes=idle_bytes + 30 * 2**20),
+        "memory_limit": Limits(decoder_memory_bytes=30 * 2**20),
         "time_limit": Limits(processing_seconds=0),
     }
     path = media.write(tmp_path / "a.mp4", media.pattern(0.2, size=(3840, 2160)), media.silence(0.2))

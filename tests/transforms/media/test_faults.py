@@ -41,7 +41,6 @@ def inspectors(tmp_path, monkeypatch):
     """A module that the decoder's process can import."""
     (tmp_path / "inspectors.py").write_text(INSPECTORS)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     return __import__("inspectors")
 
 
@@ -55,7 +54,7 @@ def signalling(*numbers):
 
     def work(opened):
         if left:
-            opened._child.process.send_signal(left.pop(0))
+            os.kill(opened._decoding.sandbox.pid, left.pop(0))
         return count_frames(opened)
 
     return work
@@ -76,11 +75,11 @@ def test_our_own_exception_is_not_the_uploads(clip, decoder):
 
 def test_a_suspended_job_has_not_stalled(clip, tmp_path):
     script = """
-import signal, sys, pathlib
+import os, signal, sys, pathlib
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 with Decoder(Limits(stall_seconds=2)).open_path(pathlib.Path(sys.argv[1])) as opened:
-    opened._child.process.send_signal(signal.SIGSTOP)
+    os.kill(opened._decoding.sandbox.pid, signal.SIGSTOP)
     print(flush=True)
     assert len(list(opened.frames())) == 5
 """
@@ -90,7 +89,7 @@ with Decoder(Limits(stall_seconds=2)).open_path(pathlib.Path(sys.argv[1])) as op
         time.sleep(0.1)
         job.send_signal(signal.SIGSTOP)
         time.sleep(2.2)
-        (child,) = psutil.Process(job.pid).children()
+        _, child = psutil.Process(job.pid).children(recursive=True)
         job.send_signal(signal.SIGCONT)
         time.sleep(0.1)
         child.resume()

@@ -3,6 +3,7 @@
 from typing import BinaryIO
 
 from deepsift.transforms.detectors.provenance.containers import read_tags
+from deepsift.transforms.detectors.provenance.manifests import read_manifest
 from deepsift.transforms.detectors.provenance.reading import C2PA, XMP
 from deepsift.transforms.detectors.provenance.tags import tag_declaration
 from deepsift.transforms.detectors.provenance.values import Declaration, Declarations, Extent
@@ -25,8 +26,6 @@ def read_declarations(file: BinaryIO) -> Declarations:
             found.append(declaration)
     manifest = None
     if store is not None:
-        from deepsift.transforms.detectors.provenance.manifests import read_manifest
-
         manifest, signed = read_manifest(file, store)
         found = signed + found
     return Declarations(max(found, key=_strength, default=None), manifest)
