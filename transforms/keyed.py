@@ -41,7 +41,7 @@ def without_copies(uploads: Iterable[Upload]) -> list[Upload]:
 
 
 def _merged(first: Upload, second: Upload) -> Upload:
-    upload = first.with_attributes(second.attributes)
+    upload = first.merged_with(second)
     if not isinstance(first, KeyedUpload) and not isinstance(second, KeyedUpload):
         return upload
     values = {column.name: getattr(upload, column.name) for column in fields(Upload)}

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from deepsift.transforms import read_results, score_file
+from deepsift.transforms.errors import UploadError
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.erasure import forget
 from deepsift.transforms.results.query import run_query
@@ -18,6 +19,7 @@ from tests.records import record
 from tests.servers import web_server
 
 NAMES = ["/rooted.mp4", "in/[a] é+1.mp4", "in/deep/b.mp4", "in/deep/c.wav", "in/double//slash.mp4", "inner.mp4"]
+ODD_NAMES = ["a.mp4", "a.mp4?versionId=1", "a.mp4#1", "folder/"]
 
 
 @pytest.fixture(params=["s3", "gs"])
@@ -63,11 +65,67 @@ def test_results_are_queried_and_erased(remote):
 def test_an_object_in_s3_has_its_metadata_and_is_not_mistaken_for_its_successor(s3_bucket):
     uri = f"{s3_bucket}/a.mp4"
     storage.filesystem(uri).pipe_file(uri, media.SAMPLE.read_bytes(), Metadata={"user_id": "7"})
+    opened = Upload.at(uri).open()
     listed, row = Upload.at(uri), score_file(uri, detectors=["provenance"])
     assert (row.status, row.attributes[0].key, row.attributes[0].value) == ("ok", "user_id", "7")
     storage.write_atomically(uri, b"another")
     with pytest.raises(UploadChangedError):
         listed.open()
+    with pytest.raises(UploadChangedError):
+        opened.read()
+
+
+def put(uri, content, **options):
+    bucket, key = storage.bucket_and_key(uri)
+    if uri.startswith(storage.S3):
+        storage.filesystem(uri).call_s3("put_object", Bucket=bucket, Key=key, Body=content, **options)
+    else:
+        storage.write_atomically(uri, content)
+
+
+def test_no_name_has_a_meaning(remote):
+    for name in ODD_NAMES:
+        put(f"{remote}/{name}", name.encode())
+    uploads = list(list_uploads(remote))
+    assert len(uploads) == len(ODD_NAMES)
+    for upload in uploads:
+        assert [upload.key] == [Upload.at(upload.uri).key] == [u.key for u in list_uploads(resolve_input(upload.uri))]
+        with upload.open() as file:
+            assert upload.uri == f"{remote}/{file.read().decode()}"
+
+
+def test_an_empty_prefix_is_a_folder_if_its_bucket_exists(remote):
+    assert storage.is_folder(f"{remote}/nothing/yet") and not storage.is_folder(f"{remote}-not/nothing")
+
+
+def test_an_archived_object_is_read_once_it_is_restored(s3_bucket):
+    put(uri := f"{s3_bucket}/a.mp4", b"video", StorageClass="GLACIER")
+    with pytest.raises(UploadError, match="archived") as raised:
+        Upload.at(uri).open()
+    assert raised.value.code == "archived"
+    bucket, key = storage.bucket_and_key(uri)
+    storage.filesystem(uri).call_s3("restore_object", Bucket=bucket, Key=key, RestoreRequest={"Days": 1})
+    assert Upload.at(uri).open().read() == b"video"
+
+
+def test_gzip_in_s3(s3_bucket, monkeypatch):
+    def read(stored):
+        put(f"{s3_bucket}/a.mp4", stored, ContentEncoding="gzip")
+        with Upload.at(f"{s3_bucket}/a.mp4").open() as file:
+            return file.read()
+
+    assert read(gzip.compress(b"video")) == read(b"video") == b"video"
+    with pytest.raises(UploadError, match="gzip"):
+        read(gzip.compress(b"video")[:-9])
+    monkeypatch.setenv("DEEPSIFT_MAX_DOWNLOAD_GB", "0.001")
+    with pytest.raises(OSError, match="larger than"):
+        read(gzip.compress(bytes(2**21)))
+
+
+def test_a_signed_link_in_an_objects_metadata_is_not_stored(s3_bucket):
+    put(uri := f"{s3_bucket}/a.mp4", b"", Metadata={"thumbnail": "https://host/a.jpg?Signature=SECRET", "user": "1"})
+    upload = Upload.at(uri).with_attributes({"user": "7"})
+    assert upload.all_attribute_pairs() == [("thumbnail", "https://host/a.jpg"), ("user", "7")]
 
 
 def test_pages_and_gzip_in_cloud_storage(monkeypatch):

@@ -1,115 +1,153 @@
-"""Fetching links. No error that leaves this module holds a link's secrets."""
+"""The file behind a link: which version the server has, and its bytes."""
 
 import contextlib
-import logging
+import functools
+import hashlib
+import mimetypes
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from http.client import responses
-from typing import IO, Any
-from urllib.parse import quote, urlsplit
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import IO
+from urllib.parse import urlsplit
 
 import aiohttp
-from fsspec.callbacks import Callback
-from fsspec.implementations.http import HTTPFileSystem
 
 from deepsift.transforms.limits import Limits
+from deepsift.transforms.sources import connections, remote
+from deepsift.transforms.sources.links import LinkError
+from deepsift.transforms.sources.remote import UploadChangedError
 
-_MAX_GB_VARIABLE, _MAX_GB = "DEEPSIFT_MAX_DOWNLOAD_GB", 16
 _LOOK_UP = aiohttp.ClientTimeout(30)
-_BLOCK_BYTES = 2**20
-_URL_CHARACTERS = "%/:=&?~#+!$,;'@()*[]"
-_EXPIRED = {400, 401, 403, 410}
-
-logging.getLogger("fsspec.http").setLevel(logging.INFO)  # below that, it logs every URL
-
-
-class LinkError(OSError):
-    """A link gives no file at present, which says nothing about the upload."""
+_SNIFFED_BYTES, _PART_BYTES = 2**14, 2**20
+_HASHED = "sha256:"
+_TEXT_TYPE = re.compile(r"text/.*|application/(.*\+)?(json|xml)")
+_BINARY = re.compile(rb"[\0-\x08\x0e-\x1a]")
 
 
-def look_up(link: str) -> dict[str, Any]:
-    """What the server says of the file. Raises `FileNotFoundError` only if the server says so."""
-    with _without_secrets():
-        info: dict[str, Any] = _filesystem(_LOOK_UP).info(_quoted(link))
-    if info.get("mimetype") == "text/html" and info["url"] != _quoted(link):
-        raise LinkError("the link is redirected to a web page; it may have expired, or need a sign-in")
-    return info
+@dataclass(frozen=True)
+class Served:
+    """What an answer says of its file."""
+
+    tag: str
+    size_bytes: int | None
+    modified: datetime | None
+    marks_its_end: bool = True  # otherwise a broken connection looks like the end of the file
+
+    @classmethod
+    def of(cls, response: aiohttp.ClientResponse) -> "Served":
+        headers = response.headers
+        tag = headers.get("ETag", "").encode(errors="surrogateescape").decode(errors="backslashreplace")
+        is_packed = headers.get("Content-Encoding", "") not in ("", "identity")
+        return cls(
+            tag.removeprefix("W/").strip('"'),
+            None if is_packed else response.content_length,
+            _time(headers.get("Last-Modified", "")),
+            "Content-Length" in headers or "chunked" in headers.get("Transfer-Encoding", "").lower(),
+        )
+
+    @property
+    def version(self) -> str:
+        """Empty if only the content would show that the file was replaced, or cut short."""
+        dated = self.modified and f"{self.size_bytes or 0}-{self.modified.timestamp():.0f}"
+        return (self.tag or dated or "") if self.marks_its_end else ""
 
 
-def download(link: str, limits: Limits, headers: Mapping[str, str] | None = None) -> IO[bytes]:
-    """A nameless copy on disk. So the server needs no ranges, and the link may expire during the scan."""
-    timeout = aiohttp.ClientTimeout(
-        limits.processing_seconds, sock_connect=limits.stall_seconds, sock_read=limits.stall_seconds
-    )
-    size_limit = _SizeLimit(float(os.environ.get(_MAX_GB_VARIABLE) or _MAX_GB))
-    with contextlib.ExitStack() as on_failure, _without_secrets():
-        file = on_failure.enter_context(tempfile.TemporaryFile())
-        headers = {"Accept-Encoding": "identity", **(headers or {})}
-        _filesystem(timeout).get_file(_quoted(link), file, callback=size_limit, headers=headers)
+def look_up(link: str) -> Served:
+    """Its version is never empty. Raises `FileNotFoundError` only if the server says so."""
+    try:
+        with connections.request("HEAD", link, _LOOK_UP) as response:
+            served = Served.of(response)
+            if served.version and served.size_bytes and not _may_be_a_message(link, response):
+                return served
+    except connections.BusyError:
+        raise
+    except OSError:  # many servers refuse HEAD, and a signature often covers the method
+        pass
+    with connections.request("GET", link, _LOOK_UP) as response:
+        served = Served.of(response)
+        if _may_be_a_message(link, response):
+            _refuse_text(connections.read(response, _SNIFFED_BYTES))
+    if served.version:
+        return served
+    with download(link, Limits()) as file:
+        return Served(_hashed(file), os.fstat(file.fileno()).st_size, served.modified)
+
+
+def open_version(
+    link: str, version: str, size_bytes: int | None, modified: datetime | None, limits: Limits
+) -> IO[bytes]:
+    """A copy of what `look_up` described. So the server needs no ranges, and the link may expire during the scan."""
+    with connections.request("GET", link, _timeout(limits)) as response, contextlib.ExitStack() as on_failure:
+        file, served = on_failure.enter_context(_copied(response)), Served.of(response)
+        if _may_be_a_message(link, response):
+            _refuse_text(file.read(_SNIFFED_BYTES))
+        size = os.fstat(file.fileno()).st_size
+        if not served.marks_its_end and (size_bytes is None or size < size_bytes):
+            raise LinkError("the download may have been cut short")
+        if version.startswith(_HASHED) and _hashed(file) == version:
+            is_same = True
+        elif version == Served("", size_bytes, modified).version:
+            # Some servers give the time of each answer as that of the file.
+            is_same = served.modified in (None, modified, _time(response.headers.get("Date", "")))
+        else:
+            is_same = served.tag == version or not (served.tag or version.startswith(_HASHED))
+        if not is_same or size_bytes not in (None, size):
+            raise UploadChangedError
         on_failure.pop_all()
     file.seek(0)
     return file
 
 
-@contextlib.contextmanager
-def read_in_parts(link: str, size_bytes: int) -> Iterator[IO[bytes]]:
+def download(link: str, limits: Limits, headers: Mapping[str, str] | None = None) -> IO[bytes]:
+    with connections.request("GET", link, _timeout(limits), headers) as response:
+        return _copied(response)
+
+
+def read_in_parts(link: str, size_bytes: int) -> IO[bytes]:
     """For a look at a header. Without ranges, only the start of the file can be read."""
-    with (
-        _without_secrets(),
-        _filesystem(_LOOK_UP).open(_quoted(link), block_size=_BLOCK_BYTES, size=size_bytes) as file,
-    ):
-        yield file
+
+    def fetch(start: int, end: int) -> bytes:
+        with connections.request("GET", link, _LOOK_UP, {"Range": f"bytes={start}-{end - 1}"}) as response:
+            if start and response.status != 206:
+                raise LinkError("the server sends no parts of a file")
+            return connections.read(response, end - start)
+
+    if not size_bytes:
+        raise LinkError("the server gives no size")
+    return remote.by_ranges(fetch, size_bytes, _PART_BYTES)
 
 
-class _SizeLimit(Callback):
-    def __init__(self, gigabytes: float) -> None:
-        super().__init__()
-        self._gigabytes = gigabytes
-
-    def call(self, *_: object, **__: object) -> None:
-        if max(self.size or 0, self.value) > self._gigabytes * 1e9:
-            raise LinkError(f"the download is larger than {self._gigabytes:g} GB; {_MAX_GB_VARIABLE} sets that limit")
+def _may_be_a_message(link: str, response: aiohttp.ClientResponse) -> bool:
+    """Servers answer an expired link with 200 and a page, too. A link that is named as text is meant to be text."""
+    is_text = "Content-Type" not in response.headers or _TEXT_TYPE.fullmatch(response.content_type)
+    return bool(is_text) and not _TEXT_TYPE.fullmatch(mimetypes.guess_type(urlsplit(link).path)[0] or "")
 
 
-def _filesystem(timeout: aiohttp.ClientTimeout) -> HTTPFileSystem:
-    # A signature covers the URL as it is spelt. aiohttp follows redirects only to http and https.
-    return HTTPFileSystem(
-        encoded=True, client_kwargs={"requote_redirect_url": False, "trust_env": True, "timeout": timeout}
-    )
+def _refuse_text(start: bytes) -> None:
+    """The content decides, since an uploader can often choose the type under which a video is served."""
+    if start and not _BINARY.search(start):
+        raise LinkError("the link gives a web page or a message, not a file; it may have expired, or need a sign-in")
 
 
-def _quoted(link: str) -> str:
-    parts = urlsplit(link)
-    return parts._replace(
-        path=quote(parts.path, _URL_CHARACTERS), query=quote(parts.query, _URL_CHARACTERS), fragment=""
-    ).geturl()
+def _copied(response: aiohttp.ClientResponse) -> IO[bytes]:
+    return remote.copied(functools.partial(connections.read, response), response.content_length or 0)
 
 
-@contextlib.contextmanager
-def _without_secrets() -> Iterator[None]:
+def _hashed(file: IO[bytes]) -> str:
+    file.seek(0)
+    return _HASHED + hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def _timeout(limits: Limits) -> aiohttp.ClientTimeout:
+    stall = limits.stall_seconds
+    return aiohttp.ClientTimeout(limits.processing_seconds, sock_connect=stall, sock_read=stall)
+
+
+def _time(header: str) -> datetime | None:
     try:
-        yield
-    except LinkError:
-        raise
-    except (OSError, aiohttp.ClientError, ValueError) as error:
-        # fsspec's look-up calls every failure a missing file, and gives the real one as its cause.
-        raise _explained(error.__cause__ or error if isinstance(error, FileNotFoundError) else error) from None
-
-
-def _explained(error: BaseException) -> OSError:
-    match error:
-        case FileNotFoundError() | aiohttp.ClientResponseError(status=404):
-            return FileNotFoundError("the server has no such file")
-        case aiohttp.TooManyRedirects() | aiohttp.RedirectClientError():
-            return LinkError("the link is redirected in a circle, or to something other than http and https")
-        case aiohttp.ClientResponseError(status=status):
-            hint = "; the link may have expired" * (status in _EXPIRED)
-            return LinkError(f"the server answered {status} {responses.get(status, '')}{hint}")
-        case TimeoutError():
-            return LinkError("the server took too long")
-        case aiohttp.ClientConnectorError():
-            return LinkError(str(error))  # the host and the reason
-        case aiohttp.ClientPayloadError():
-            return LinkError("the download was cut short")
-    return LinkError(f"the link cannot be read: {getattr(error, 'strerror', None) or type(error).__name__}")
+        return parsedate_to_datetime(header).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None

@@ -11,11 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from deepsift.transforms.keyed import without_copies
 from deepsift.transforms.output_names import is_our_output
 from deepsift.transforms.sources import buckets, links, storage
 from deepsift.transforms.sources.lists import check_list, read_list, unquoted
 from deepsift.transforms.sources.storage import InputError
-from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.sources.upload import MISSING, Upload
 
 _WILDCARD = re.compile(r"[*?\[]")
 _NO_SUCH_FILE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
@@ -66,7 +67,10 @@ def list_uploads(resolved: str, output: str | None = None) -> Iterator[Found]:
             each = map if all(map(os.path.isabs, uris)) else pool.map
             for entry, listing in zip(batch, each(lambda uri: _started(_uploads_at(uri, output)), uris), strict=True):
                 for found in listing:
-                    yield found.with_attributes(entry.attributes) if isinstance(found, Upload) else found
+                    if isinstance(found, Unlisted):
+                        yield found
+                    elif not (found.version == MISSING and entry.may_be_no_upload):
+                        yield found.with_attributes(entry.attributes)
 
 
 def distinct_uploads(inputs: Iterable[str | Upload], output: str | None = None) -> Iterator[Found]:
@@ -79,12 +83,18 @@ def distinct_uploads(inputs: Iterable[str | Upload], output: str | None = None) 
                 yield found
 
 
+def merged_uploads(inputs: Iterable[str]) -> list[Found]:
+    """The same, with the attributes of every entry that names an upload. All are held at once."""
+    listed = [found for given in inputs for found in list_uploads(given)]
+    unlisted = dict.fromkeys(found for found in listed if isinstance(found, Unlisted))
+    return [*unlisted, *without_copies(found for found in listed if isinstance(found, Upload))]
+
+
 def spellings(path: str) -> list[str]:
-    """A path as written, then as Windows's backslashes and macOS's separate accents may have meant it."""
+    """A path as written, then as Windows's backslashes, macOS's accents and a web page's spaces may have meant it."""
     slashed = path.replace("\\", "/")
-    return list(
-        dict.fromkeys([path, slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)])
-    )
+    accented = [unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)]
+    return list(dict.fromkeys([path, slashed, *accented, slashed.replace("\N{NO-BREAK SPACE}", " ")]))
 
 
 def _started(listing: Iterator[Found]) -> Iterable[Found]:
@@ -190,9 +200,8 @@ def _entries(folder: str) -> Iterator[tuple[str, Mapping[str, Any] | None]]:
 
 def _info(uri: str) -> Mapping[str, Any] | None:
     try:
-        info: Mapping[str, Any] = storage.filesystem(uri).info(uri)
+        return buckets.describe(uri)
     except OSError as error:
         if isinstance(error, FileNotFoundError) or error.errno in _NO_SUCH_FILE:
             return None
         raise
-    return info

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from deepsift.transforms.output_names import is_our_output
-from deepsift.transforms.sources import storage
+from deepsift.transforms.sources import links, storage
 from deepsift.transforms.sources.upload import Upload
 
 _NEW_OBJECT = "OBJECT_FINALIZE"
@@ -43,7 +43,7 @@ def parse_notice(attributes: Mapping[str, str], data: bytes, output: str) -> Upl
             raise ValueError(f"a size of {size}")
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise MalformedNoticeError(f"the payload is not an object's description: {error}") from None
-    return None if uri.endswith("/") and not size else Upload(uri, generation, size, uploaded_at, custom)
+    return None if uri.endswith("/") and not size else Upload(uri, generation, size, uploaded_at, links.cleaned(custom))
 
 
 def _text(value: object) -> str:

@@ -45,6 +45,17 @@ def absolute(location: str | os.PathLike[str]) -> str:
     return name.rstrip("/") if is_remote(name) else os.path.abspath(name.removeprefix("file://"))
 
 
+def bucket_and_key(uri: str) -> tuple[str, str]:
+    bucket, _, key = uri.partition("://")[2].partition("/")
+    return bucket, key
+
+
+def is_folder(uri: str) -> bool:
+    """In a bucket, a prefix is one before it has any object."""
+    is_directory = filesystem(uri).isdir
+    return bool(is_directory(uri) or (is_remote(uri) and is_directory(bucket_and_key(uri)[0])))
+
+
 def filesystem(uri: str) -> AbstractFileSystem:
     if not is_remote(uri):
         return LocalFileSystem()

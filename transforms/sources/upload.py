@@ -1,28 +1,19 @@
 """A reference to one version of an uploaded file. It, never the content, travels through a pipeline."""
 
-import contextlib
 import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from types import ModuleType
 from typing import IO, Any, cast
 
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.limits import Limits
-from deepsift.transforms.sources import buckets, links, storage
+from deepsift.transforms.sources import buckets, links, remote, s3, storage
+from deepsift.transforms.sources.remote import UploadChangedError
 
 MISSING, _SPECIAL = "missing", "special"
-_BLOCKS = {"block_size": 4 * 2**20, "cache_type": "readahead"}
-
-
-class UploadChangedError(OSError):
-    """A file was replaced or removed after it was listed, in a storage that does not keep the listed version."""
-
-    def __init__(self, message: str = "it was changed or removed after it was listed") -> None:
-        super().__init__(message)
 
 
 @dataclass(frozen=True)
@@ -33,6 +24,7 @@ class Upload:
     uploaded_at: datetime | None = None
     attributes: Mapping[str, str] = field(default_factory=dict)
     link: str | None = field(default=None, repr=False, compare=False)  # with its secrets, which `uri` lacks
+    other_attributes: tuple[tuple[str, str], ...] = ()  # further values of a key, where entries of lists disagree
 
     @classmethod
     def at(cls, location: str) -> "Upload":
@@ -41,8 +33,14 @@ class Upload:
         uri = links.public_name(location) if is_link else storage.absolute(location)
         try:
             if is_link:
-                return cls._from_headers(uri, location, _http().look_up(location))
-            return cls.from_info(uri, storage.filesystem(uri).info(uri))
+                served = _http().look_up(location)
+                uri = links.name_of_file(location, served.version)
+                return cls(uri, served.version, served.size_bytes, served.modified, link=location)
+            if storage.is_remote(uri) and location.endswith("/"):  # an object's name may end so, too
+                name, info = next(buckets.objects(location), ("", {}))
+                if name == location:
+                    return cls.from_info(name, info)
+            return cls.from_info(uri, buckets.describe(uri))
         except (FileNotFoundError, NotADirectoryError):
             return cls.missing(uri)
 
@@ -55,20 +53,12 @@ class Upload:
         if info["type"] != "file":
             return cls(uri, _SPECIAL)
         if uri.startswith(storage.GCS):
-            return cls(uri, str(info["generation"]), info["size"], info.get("ctime"), info.get("metadata") or {})
+            metadata = links.cleaned(info.get("metadata") or {})
+            return cls(uri, str(info["generation"]), info["size"], info.get("ctime"), metadata)
         if uri.startswith(storage.S3):
             return cls(uri, info["ETag"].strip('"'), info["size"], info["LastModified"].astimezone(UTC))
         modified = datetime.fromtimestamp(min(max(info["mtime"], 0), 2**36), UTC)
         return cls(uri, f"{info['size']}-{info['mtime']:.6f}", info["size"], modified)
-
-    @classmethod
-    def _from_headers(cls, uri: str, link: str, info: Mapping[str, Any]) -> "Upload":
-        modified = None
-        with contextlib.suppress(ValueError, OverflowError):
-            modified = parsedate_to_datetime(info.get("Last-Modified", "")).astimezone(UTC)
-        tag = as_text(info.get("ETag", "")).removeprefix("W/").strip('"')
-        version = tag or f"{info['size'] or 0}-{modified.timestamp() if modified else 0:.0f}"
-        return cls(uri, version, info["size"], modified, link=link)
 
     @property
     def key(self) -> str:
@@ -76,17 +66,31 @@ class Upload:
         return self.scan_id("")
 
     def scan_id(self, model_version: str) -> str:
-        work = f"{self.uri}\0{self.version}\0{model_version}"
+        work = f"{links.without_version(self.uri)}\0{self.version}\0{model_version}"
         return hashlib.sha256(work.encode(errors="surrogateescape")).hexdigest()[:32]
 
     def with_attributes(self, more: Mapping[str, str]) -> "Upload":
         return replace(self, attributes={**self.attributes, **more}) if more else self
 
-    def all_attributes(self) -> Mapping[str, str]:
+    def merged_with(self, copy: "Upload") -> "Upload":
+        """One file may be listed for two users, and an erasure must find it by either."""
+        attributes = {**copy.attributes, **self.attributes}
+        others = {*self.attribute_pairs, *copy.attribute_pairs} - attributes.items()
+        return replace(self, attributes=attributes, other_attributes=tuple(sorted(others)))
+
+    @property
+    def attribute_pairs(self) -> list[tuple[str, str]]:
+        return sorted([*self.attributes.items(), *((key, value) for key, value in self.other_attributes)])
+
+    def all_attribute_pairs(self) -> list[tuple[str, str]]:
         """With those that cost a request of their own."""
         if not self.uri.startswith(storage.S3) or self.version in (MISSING, _SPECIAL):
-            return self.attributes
-        return {**buckets.s3_metadata(self.uri), **self.attributes}
+            return self.attribute_pairs
+        metadata = links.cleaned(s3.head(self.uri)["Metadata"])
+        return replace(self, attributes={**metadata, **self.attributes}).attribute_pairs
+
+    def all_attributes(self) -> Mapping[str, str]:
+        return dict(self.all_attribute_pairs())
 
     def open(self, limits: Limits = Limits()) -> IO[bytes]:  # noqa: B008
         """Seekable access to exactly this version."""
@@ -96,11 +100,13 @@ class Upload:
             raise UploadError(ErrorCode.NOT_A_FILE, "not a regular file, but a pipe, socket, device or folder")
         try:
             if self.link:
-                return self._download(self.link, limits)
+                return cast(
+                    IO[bytes], _http().open_version(self.link, self.version, self.size_bytes, self.uploaded_at, limits)
+                )
             if self.uri.startswith(storage.GCS):
                 return self._open_generation(limits)
             if self.uri.startswith(storage.S3):
-                return self._open_in_s3()
+                return s3.open_version(self.uri, self.version)
             self.check_unchanged()
             return open(self.uri, "rb")
         except FileNotFoundError:
@@ -113,28 +119,18 @@ class Upload:
         if os.path.isabs(self.uri) and Upload.at(self.uri).version != self.version:
             raise UploadChangedError
 
-    def _download(self, link: str, limits: Limits) -> IO[bytes]:
-        file: IO[bytes] = _http().download(link, limits)
-        if self.size_bytes and self.size_bytes != os.fstat(file.fileno()).st_size:
-            file.close()
-            raise UploadChangedError
-        return file
-
     def _open_generation(self, limits: Limits) -> IO[bytes]:
         filesystem = storage.filesystem(self.uri)
-        file: Any = filesystem.open(self.uri, "rb", generation=self.version, **_BLOCKS)
-        if file.details.get("contentEncoding") == "gzip":  # it is served unpacked, so its size and ranges do not hold
-            headers: dict[str, str] = {}
-            filesystem.credentials.apply(headers)
-            with file:
-                return cast(IO[bytes], _http().download(file.url(), limits, headers))
-        return cast(IO[bytes], file)
-
-    def _open_in_s3(self) -> IO[bytes]:
-        file: Any = storage.filesystem(self.uri).open(self.uri, "rb", **_BLOCKS)  # each read insists on this ETag
-        if Upload.from_info(self.uri, file.details).version != self.version:
-            raise UploadChangedError
-        return cast(IO[bytes], file)
+        if not self.uri.endswith("/"):  # which gcsfs takes for a folder
+            blocks = {"block_size": remote.BLOCK_BYTES, "cache_type": "readahead"}
+            file: Any = filesystem.open(self.uri, "rb", generation=self.version, **blocks)
+            if file.details.get("contentEncoding") != "gzip":  # which is served unpacked, without size or ranges
+                return cast(IO[bytes], file)
+            file.close()
+        headers: dict[str, str] = {}
+        filesystem.credentials.apply(headers)
+        link = filesystem.url(self.uri, generation=self.version)
+        return cast(IO[bytes], _http().download(link, limits, headers))
 
 
 def _http() -> ModuleType:
