@@ -39,6 +39,7 @@ setup(
         "av~=18.1",
         "c2pa-python~=0.38",
         "cachetools>=5",
+        "certifi",
         "duckdb>=2",
         "facenet-pytorch==2.5.3",  # 2.6 pins torch<2.3 and numpy<2
         "filelock>=3.13",
@@ -68,12 +69,14 @@ setup(
         "scikit-learn~=1.9",
         "scipy>=1.14",
         "silero-vad~=6.3.0",
+        "standardwebhooks>=1.4",
         "tenacity>=8",
         "timm~=1.0",
         "torch~=2.14.0",
         "torchaudio~=2.11.0",
         "tqdm>=4.66",
         "tritonclient[grpc]~=2.75.0",  # 2.76 needs a protobuf that Beam refuses
+        "urllib3>=2",
     ],
     extras_require={
         "train": TRAIN,
@@ -89,7 +92,6 @@ setup(
             "pytest-xdist",
             "ruff~=0.17.0",
             "sqlglot",
-            "standardwebhooks",
         ],
     },
 )
