@@ -87,7 +87,7 @@ def test_no_signature_survives_in_an_attribute(place, start, name, around, encod
 
 
 @pytest.mark.parametrize(
-    "text", ["Really? R&D=Fun #1", "me@example.com", "https://host/@me?page=2&lang=en#Top", "yes/no?", "a/b#c"]
+    "text", ["Really? R&D=Fun #1", "me@example.com", "https://host/@me?page=2&lang=en#Top", "yes/no?Maybe", "a/b#c"]
 )
 def test_other_text_stays_as_it_is(text):
     assert without_secrets(text) == text

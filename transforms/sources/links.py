@@ -7,6 +7,7 @@ from collections.abc import Container, Mapping
 from urllib.parse import parse_qsl, urlsplit, urlunsplit
 
 SCHEMES = ("http://", "https://")
+VERSION_SUFFIX = r"[#&]version-[0-9a-f]{16}$"
 
 # What changes when S3, Cloud Storage, CloudFront, Azure or Akamai sign the same file again.
 _SIGNING = re.compile(
@@ -24,12 +25,11 @@ _AZURE_SIGNING = re.compile(r"sig|s[vrpte]|ss|srt|spr|sip|si|sk(oid|tid|t|e|s|v)
 # These may be all that tells two files apart, unless the path is a file's name.
 _TOKEN = re.compile(r"(access_|auth_)?token|sig|hmac|exp|auth|jwt")
 _EDITING = {"x-oss-process", "x-tos-process"}  # these look like a part of the signature, but crop or resize
-_SIGN_OF_A_SECRET = re.compile(r"://[^/]*@|[?&][^=&]*(sig|token|key|secret|auth|hmac|jwt|hdnts|pass)[^=&]*=", re.I)
+_SECRET_NAME = re.compile(r"sig|token|key|secret|auth|hmac|jwt|hdnts|pass", re.I)
 _DIGESTS = re.compile(r"(query|version|query-[0-9a-f]{16}&version)-[0-9a-f]{16}")
-_VERSION = re.compile(r"[#&]version-[0-9a-f]{16}$")
 _WORD = re.compile(r"""[^\s"<>]+""")
 _USER_PART = re.compile(r"(:\\?/\\?/)[^/?#]*@")
-_QUERY = re.compile(r"(?<=.)\?(?=.)|#(?=[^#=]*=)|^\?|&(?=[^&=]*=)")
+_QUERY = re.compile(r"\?|#(?=[^#=]*=)|&(?=[^&=]*=)")
 _PLAIN_PARAMETER = re.compile(r"([\w.;\[\]-]+=)?(\d{0,20}|[a-z_-]{1,12})")
 
 
@@ -61,7 +61,7 @@ def name_of_file(link: str, version: str) -> str:
 
 def without_version(uri: str) -> str:
     """From a row's `uri` to the public name of its link."""
-    return _VERSION.sub("", uri) if is_link(uri) else uri
+    return re.sub(VERSION_SUFFIX, "", uri) if is_link(uri) else uri
 
 
 def stored_names(link: str) -> set[str]:
@@ -80,7 +80,7 @@ def without_secrets(text: str) -> str:
 
 
 def holds_secret(text: str) -> bool:
-    return bool(_SIGN_OF_A_SECRET.search(text))
+    return bool(_USER_PART.search(text)) or any(map(_SECRET_NAME.search, re.findall(r"[?&]([^?&=]*)=", text)))
 
 
 def redacted(text: str) -> str:
@@ -123,8 +123,8 @@ def _word_without_secrets(word: str) -> str:
     if not (mark := _QUERY.search(body)):
         return body + ending
     place, query = body[: mark.start()], body[mark.end() :]
-    is_plain = all(map(_PLAIN_PARAMETER.fullmatch, re.split("[&#]", re.sub(r"#[^=]*$", "", query))))
-    is_address = "/" in place or ("." in place and "=" in query)
+    is_plain = all(map(_PLAIN_PARAMETER.fullmatch, re.split("[&#]", re.sub(r"#[^#=]*$", "", query))))
+    is_address = "//" in place.replace("\\", "") or ("=" in query and bool({"/", "."} & set(place)))
     if not holds_secret(f"?{query}") and (is_plain or not is_address):
         return body + ending
     return (public_name(body) if is_link(body) and mark[0] != "&" and "\\" not in body else place) + ending
