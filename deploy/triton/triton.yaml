@@ -21,14 +21,17 @@ spec:
       serviceAccountName: triton
       nodeSelector:
         cloud.google.com/gke-accelerator: nvidia-l4
+        cloud.google.com/gke-gpu-driver-version: latest  # the image is built on CUDA 13
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
       containers:
         - name: triton
-          image: nvcr.io/nvidia/tritonserver:24.10-py3
+          image: nvcr.io/nvidia/tritonserver:26.12-py3
           command: [tritonserver]
           args: ["--model-repository=${MODEL_REPOSITORY}"]
+          env:
+            - {name: ORT_DISABLE_TELEMETRY, value: "1"}
           ports:
             - {name: http, containerPort: 8000}
             - {name: grpc, containerPort: 8001}
