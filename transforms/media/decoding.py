@@ -19,7 +19,7 @@ _MPEG_SYSTEMS = {"mpegts", "mpeg"}
 _MAY_JUMP = {*_MPEG_SYSTEMS, "ogg", "wtv", "flv", "live_flv"}
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 _FORGIVEN_AUDIO_PACKETS = 2  # a recording may begin and end in the middle of one
-_SPARE_BYTES = 2**28
+_SPARE_BYTES = 2**26
 
 
 class Pass:

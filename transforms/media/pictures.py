@@ -1,12 +1,13 @@
 """Decoded frames as a viewer sees them: cropped, upright, square pixels, progressive, in SDR colours."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from numpy.typing import DTypeLike
 
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.media.orientation import Orientation
@@ -25,6 +26,7 @@ _BT2020_TO_BT709 = np.array(
 _LUMA_IN_BYTES = {"yuv420p", "yuvj420p"}  # the common formats whose first plane needs no converting
 _GRID, _STEP = 16, 32  # of a part's start, which must be that of a chroma sample, and of its length
 _SPARE_PIXELS = 4  # chroma is interpolated from its neighbours
+_STRIP_ROWS = 64
 
 
 class Display:
@@ -71,14 +73,25 @@ class Display:
 
     def _shown(self, pixels: Array, frame: av.VideoFrame) -> Image:
         pixels = self._orientation.upright(pixels)
-        return _tone_mapped(pixels, frame.color_trc) if frame.color_trc in _HDR else np.ascontiguousarray(pixels)
+        if frame.color_trc in _HDR:
+            return _in_strips(functools.partial(_tone_mapped, transfer=frame.color_trc), pixels, np.uint8)
+        return np.ascontiguousarray(pixels)
+
+
+def _in_strips(convert: Callable[[Array], Array], pixels: Array, dtype: DTypeLike) -> Array:
+    """Floating-point copies of a whole frame of 4K would pass the decoder's memory limit."""
+    converted = np.empty(pixels.shape, dtype)
+    for top in range(0, len(pixels), _STRIP_ROWS):
+        converted[top : top + _STRIP_ROWS] = convert(pixels[top : top + _STRIP_ROWS])
+    return converted
 
 
 def _converted(frame: av.VideoFrame, size: Size, interpolation: Interpolation) -> Array:
     is_hdr = frame.color_trc in _HDR
     if _is_ycgco(frame):
         planes = _reformatted(frame, size, "yuv444p16le", interpolation).to_ndarray()
-        return _from_ycgco(planes, frame.color_range == ColorRange.JPEG, np.uint16 if is_hdr else np.uint8)
+        is_full_range, dtype = frame.color_range == ColorRange.JPEG, np.uint16 if is_hdr else np.uint8
+        return _in_strips(lambda strip: _from_ycgco(strip, is_full_range, dtype), planes, dtype)
     return _reformatted(frame, size, "rgb48le" if is_hdr else "rgb24", interpolation).to_ndarray()
 
 
