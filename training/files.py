@@ -3,10 +3,10 @@
 import functools
 from pathlib import Path
 
-import filetype
 import numpy as np
 
 from deepsift.transforms.arrays import Samples
+from deepsift.transforms.errors import UploadError
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 
@@ -17,7 +17,16 @@ def shared_decoder(limits: Limits | None = None) -> Decoder:
 
 
 def is_still(path: Path) -> bool:
-    return bool(filetype.is_image(path))
+    return _is_still(path, path.stat().st_mtime_ns)
+
+
+@functools.cache
+def _is_still(path: Path, _version: int) -> bool:
+    try:
+        with shared_decoder().open_path(path) as media:
+            return media.header.is_still
+    except UploadError:  # whatever reads the file next says what is wrong with it
+        return False
 
 
 def read_sound(path: Path) -> Samples:

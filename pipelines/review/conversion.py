@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from deepsift.transforms.arrays import Image, Samples
-from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.values import SAMPLE_RATE, Frame, Size
 
@@ -22,9 +21,7 @@ _X264 = {"preset": "ultrafast", "crf": "18", "g": "30", "colorspace": "smpte170m
 
 
 def still_as_jpeg(media: Media) -> bytes:
-    if (frame := next(media.frames(), None)) is None:
-        raise UploadError(ErrorCode.EMPTY, "it holds no picture")
-    image = media.shrunk(_fitted(frame, _STILL_PIXELS))
+    image = media.shrunk(_fitted(media.first_frame(), _STILL_PIXELS))
     return cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
 
 

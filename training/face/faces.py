@@ -48,9 +48,9 @@ def cut_out(frames: list[Face]) -> list[Face]:
 
 def face_in_still(path: Path) -> list[Face]:
     """The largest face of a picture, if it has one."""
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if image is None:
-        raise ValueError(f"{path} is not a picture that can be read")
+    with shared_decoder().open_path(path) as media:
+        media.first_frame()
+        image = media.pixels()
     found = locate_faces(image)
     return cut_out([Face(image, found[0])]) if found else []
 

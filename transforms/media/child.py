@@ -51,7 +51,10 @@ class _ParentsFile(io.RawIOBase):
         return self._position
 
     def readall(self) -> bytes:
-        return b"".join(iter(lambda: self._fetch(LONGEST_READ_BYTES), b""))
+        rest = io.BytesIO()  # joining would hold it twice
+        while data := self._fetch(LONGEST_READ_BYTES):
+            rest.write(data)
+        return rest.getvalue()
 
     def readinto(self, buffer: Any) -> int:
         data = self._fetch(len(buffer))
@@ -88,13 +91,7 @@ def decode(parent: Channel, size: int, limits: Limits) -> None:
         method, *arguments = pickle.loads(parent.receive_bytes())
         try:
             source = source or open_image(file, limits) or Streams(file, limits, beat)
-            match getattr(source, method)(*arguments):
-                case Sound(start_seconds, samples):
-                    parent.reply("value", (start_seconds, len(samples)), array=samples)
-                case np.ndarray() as pixels:
-                    parent.reply("value", pixels.shape, array=pixels)
-                case value:
-                    parent.reply("value", value)
+            _hand_over(parent, getattr(source, method)(*arguments))
         except Exception as error:
             parent.reply(*_for_parent(error))
 
@@ -104,6 +101,16 @@ def inspect(parent: Channel, size: int, function: Callable[[BinaryIO], object]) 
         parent.reply("value", function(_file(parent, size, lambda: None)))
     except Exception as error:
         parent.reply("error", UploadError(ErrorCode.DAMAGED, repr(error)))
+
+
+def _hand_over(parent: Channel, value: object) -> None:
+    match value:
+        case Sound(start_seconds, samples):
+            parent.reply("value", (start_seconds, len(samples)), array=samples)
+        case np.ndarray():
+            parent.reply("value", value.shape, array=value)
+        case _:
+            parent.reply("value", value)
 
 
 def _file(parent: Channel, size: int, on_new_bytes: Callable[[], None]) -> BinaryIO:

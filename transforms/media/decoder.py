@@ -42,7 +42,7 @@ _MAY_BE_THE_MACHINES_FAULT = {
 class Media:
     """An open upload. Read one track at a time, each at most once; any may be left out."""
 
-    def __init__(self, decoding: Caller, launcher: Launcher, file: IO[bytes], limits: Limits) -> None:
+    def __init__(self, decoding: Caller, launcher: Callable[[], Launcher], file: IO[bytes], limits: Limits) -> None:
         self._decoding, self._launcher, self._file, self._limits = decoding, launcher, file, limits
         self._recent = collections.deque([Frame(0.0, 0, 0)], maxlen=KEPT_FRAMES)
         self.ran_out_of_time = False
@@ -57,13 +57,11 @@ class Media:
         """
         limits = replace(self._limits, stall_seconds=self._limits.inspection_seconds)
         for is_last_try in (False, True):  # a sandbox that died may have been killed from outside
-            inspection = Caller(self._launcher, _INSPECT, function, self._file, limits)
+            inspection = Caller(self._launcher(), _INSPECT, function, self._file, limits)
             try:
                 found: T = inspection.result(get_type_hints(function, include_extras=True).get("return", Any))
                 break
             except UploadError as error:
-                if not self._launcher.is_running():
-                    raise  # the decoder has died with it
                 if is_last_try or error.code != ErrorCode.DECODER_CRASHED:
                     raise InspectionError(error.message) from None
             finally:
@@ -91,6 +89,11 @@ class Media:
                 self._recent.clear()
             self._recent.append(frame)
             yield frame
+
+    def first_frame(self) -> Frame:
+        if (frame := next(self.frames(), None)) is None:
+            raise self.measurements().problem or UploadError(ErrorCode.EMPTY, "it holds no picture")
+        return frame
 
     def pixels(self, region: Region | None = None, frames_back: int = 0) -> Image:
         """The frame that was yielded last or one of the few before it, whole or in part."""
@@ -153,13 +156,9 @@ class Decoder:
 
     @contextlib.contextmanager
     def open(self, file: IO[bytes]) -> Iterator[Media]:
-        with self._starting:
-            if self._launcher is None or not self._launcher.is_running():
-                self._launcher = Launcher()
-            launcher = self._launcher
-        decoding = Caller(launcher, _DECODE, self._limits, file, self._limits)
+        decoding = Caller(self._running_launcher(), _DECODE, self._limits, file, self._limits)
         try:
-            yield Media(decoding, launcher, file, self._limits)
+            yield Media(decoding, self._running_launcher, file, self._limits)
         finally:
             decoding.sandbox.end()
 
@@ -172,3 +171,9 @@ class Decoder:
         if self._launcher:
             self._launcher.close()
         self._launcher = None
+
+    def _running_launcher(self) -> Launcher:
+        with self._starting:
+            if self._launcher is None or not self._launcher.is_running():
+                self._launcher = Launcher()
+            return self._launcher

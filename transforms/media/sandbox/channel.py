@@ -18,7 +18,7 @@ from deepsift.transforms.arrays import Array
 from deepsift.transforms.errors import ErrorCode, UploadError
 
 LONGEST_REPLY_BYTES = 2**20
-LONGEST_READ_BYTES = 2**22
+LONGEST_READ_BYTES = 2**20
 _LONGEST_MESSAGE = 1000  # of an error, in characters
 _SHARED_BYTES = 2**25  # a whole frame of 4K; only pages that were used take memory
 _POLL_SECONDS = 0.5

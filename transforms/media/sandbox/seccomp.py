@@ -5,6 +5,7 @@ The filter is assembled here, because libseccomp is a system package that pip ca
 
 import ctypes
 import errno
+import mmap
 import os
 import platform
 import struct
@@ -61,8 +62,10 @@ _SECCOMP, _CLONE3 = Call(317, 277), Call(435, 435)
 
 _THREAD = 0x3D0F00  # the CLONE_* flags with which glibc starts one
 _PLAIN_FUTEXES = (0, 1, 3, 4, 5, 9, 10)  # waits and wakes, without those that lend priority
-_FUTEX_FLAGS = 0x180
+_FUTEX_OPERATION = 0x7F
 _PLAIN_ADVICE = (4, 8, 14, 15)  # to free pages, and about huge ones
+_OWN_CLOCKS = tuple(range(8))  # not those that time another process
+_MAP_TYPE = 0xF
 
 _LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06  # classic BPF
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16  # in struct seccomp_data
@@ -71,11 +74,11 @@ _NO_NEW_PRIVILEGES, _SET_FILTER, _ON_ALL_THREADS = 38, 1, 1
 
 
 class _Condition(NamedTuple):
-    """On the lower half of an argument, which is all that the kernel reads of these."""
+    """On the lower half of an argument, which is all of these that matters to the kernel."""
 
     argument: int
     values: tuple[int, ...]
-    ignored_bits: int = 0
+    mask: int = 0xFFFFFFFF
 
 
 class _Program(ctypes.Structure):
@@ -106,9 +109,14 @@ def prctl(option: int, value: int) -> None:
 def program(machine: str, pid: int) -> bytes:
     """Other calls fail instead of killing, since libraries look for files such as /proc/cpuinfo and do without."""
     conditions = {
+        "clock_gettime": _Condition(0, _OWN_CLOCKS),
+        "clock_nanosleep": _Condition(0, _OWN_CLOCKS),
         "clone": _Condition(0, (_THREAD,)),
-        "futex": _Condition(1, _PLAIN_FUTEXES, _FUTEX_FLAGS),
+        "futex": _Condition(1, _PLAIN_FUTEXES, _FUTEX_OPERATION),
         "madvise": _Condition(2, _PLAIN_ADVICE),
+        "mmap": _Condition(
+            3, (mmap.MAP_PRIVATE,), _MAP_TYPE
+        ),  # shared pages can outlast their part of the memory limit
         "sched_getaffinity": _Condition(0, (0,)),
         "tgkill": _Condition(0, (pid,)),
     }
@@ -117,8 +125,7 @@ def program(machine: str, pid: int) -> bytes:
     for name, call in ALLOWED.items():
         verdict = allow
         if condition := conditions.get(name):
-            verdict = _step(_LOAD, _ARGUMENTS_AT + 8 * condition.argument)
-            verdict += _step(_AND, 0xFFFFFFFF ^ condition.ignored_bits)
+            verdict = _step(_LOAD, _ARGUMENTS_AT + 8 * condition.argument) + _step(_AND, condition.mask)
             verdict += b"".join(_if_equal(value, allow) for value in condition.values) + refuse
         calls += _if_equal(getattr(call, machine), verdict)
     # A filter cannot see the flags of clone3. Told that there is no such call, glibc uses clone.
