@@ -74,6 +74,7 @@ def test_a_signed_link_is_sent_as_it_is_spelt_and_stored_without_its_signature(c
         ((200, {"Content-Type": "application/json"}, b'{"error": "expired"}'), "a message"),
         ((302, {"Location": media.SAMPLE.as_uri()}, b""), "other than http"),
         ((302, {"Location": "/a.mp4?sig=SECRET"}, b""), "in a circle"),
+        ((302, {"Location": "http://127.0.0.1:SECRET/"}, b""), "not a valid URL"),
         ((302, {"Location": "/sign-in"}, b""), "web page"),
     ],
 )

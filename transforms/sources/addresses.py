@@ -50,7 +50,7 @@ def reach_of(address: str) -> Reach:
     return Reach.PUBLIC if ip.is_global and not getattr(ip, "is_site_local", False) else Reach.PRIVATE
 
 
-@ttl_cache(1024, ttl=10)
+@ttl_cache(1024, ttl=10)  # type: ignore[untyped-decorator]
 def reaches_of(host: str) -> frozenset[Reach]:
     """Of every address that a host stands for. An address is read as leniently as a proxy might read it."""
     plain = unquote(host).lower().rstrip(".").encode("idna").decode()

@@ -167,4 +167,6 @@ def _explained(error: Exception) -> str:
             return "the server's answer is not HTTP"
         case aiohttp.ClientPayloadError():
             return "the download was cut short"
+        case ValueError():
+            return "the link, or one to which it redirects, is not a valid URL"
     return f"the link cannot be read: {getattr(error, 'strerror', None) or type(error).__name__}"

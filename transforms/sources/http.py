@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import IO
+from typing import IO, Any, cast
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -138,7 +138,7 @@ def _copied(response: aiohttp.ClientResponse) -> IO[bytes]:
 
 def _hashed(file: IO[bytes]) -> str:
     file.seek(0)
-    return _HASHED + hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    return _HASHED + hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
 
 
 def _timeout(limits: Limits) -> aiohttp.ClientTimeout:
