@@ -20,6 +20,11 @@ _UNPADDED |= {"flac", "mp3", "aac", "loas", "ac3", "eac3", "amr", "wv"}
 _DENSE_CODECS = re.compile(
     r"h26[34]|hevc|vp[689]|av1|mpeg4|flv1|theora|mjpeg|gif|aac|mp[123]|e?ac3|opus|vorbis|speex|flac|amr|wavpack"
 )
+_WRITES_ONES = {"h264", "hevc", "gif"}  # long runs of 0xFF, which only a transport stream's headers break up
+# Their parsers join whatever is no frame to the frame before it, and their decoders may pass over it in silence.
+_UNFRAMED = {"mp3", "aac", "ac3", "eac3"}
+_LONGEST_FRAME_BYTES = 8192
+_TAGS = re.compile(rb"ID3[\x02-\x04]\x00|APETAGEX|LYRICSBEGIN")
 _SOUND_GAP_SECONDS = 0.25
 _DURATION_SLACK_SECONDS = 0.5
 _WHOLE_SHARE = 0.98
@@ -44,6 +49,7 @@ class Tally:
         self._ends_in_a_packet = False
         self._positions: dict[int, int] = {}  # of each stream's latest packet
         self._sound_gaps: list[tuple[int, float]] = []  # in bytes
+        self._junk: set[int] = set()  # the positions of bytes that are no frames
 
     @property
     def end_seconds(self) -> float:
@@ -56,6 +62,9 @@ class Tally:
             self._first_byte = min(self._first_byte, position)
             if position > self._last_start:
                 self._last_start, self._last_byte = position, position + packet.size
+            is_overlong = self._demuxer in _UNFRAMED and packet.size > _LONGEST_FRAME_BYTES
+            if is_overlong and not _TAGS.search(bytes(packet)[:_LONGEST_FRAME_BYTES]):
+                self._junk.add(position + _LONGEST_FRAME_BYTES // 2)  # past the frame itself
         if packet.size:
             self._ends_in_a_packet = packet.is_corrupt
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
@@ -67,8 +76,14 @@ class Tally:
             self._counts[index] += 1
             self._end_ticks[index] = max(self._end_ticks[index], stamp + (packet.duration or 0))
 
-    def problem(self, zero_runs: set[int]) -> UploadError | None:
-        return self._truncation() or self._hole(zero_runs) or self._late_streams()
+    def problem(self, zero_runs: set[int], one_runs: set[int] = frozenset()) -> UploadError | None:
+        """The runs are the positions of many bytes of 0x00, and of 0xFF."""
+        if self._demuxer != "mpegts" and _WRITES_ONES.intersection(self._codecs()):
+            one_runs = {at for at in one_runs if any(start < at < end for start, end in self._sound_gaps)}
+        return self._truncation() or self._hole(zero_runs | one_runs | self._junk) or self._late_streams()
+
+    def _codecs(self) -> list[str]:
+        return [stream.codec_context.codec.canonical_name for stream in self._played if stream.codec_context]
 
     def _truncation(self) -> UploadError | None:
         if self._demuxer not in _STATES_ITS_DURATION or not (claimed_seconds := self._claimed_seconds()):
@@ -90,20 +105,19 @@ class Tally:
         has_its_bytes = 0 < self._part.announced_bytes <= self._part.size
         return self._demuxer == "matroska" and has_its_bytes and self._last_byte > 0.9 * self._part.announced_bytes
 
-    def _hole(self, zero_runs: set[int]) -> UploadError | None:
-        """Zeros among or after the packets, as an interrupted download leaves them."""
-        if not zero_runs or not (spans := self._spans_without_zeros()):
+    def _hole(self, filled: set[int]) -> UploadError | None:
+        """Filler among or after the packets, as an interrupted download or a failing memory card leaves it."""
+        if not filled or not (spans := self._spans_without_filler()):
             return None
-        holes = (at for at in sorted(zero_runs) if any(start < at < end for start, end in spans))
+        holes = (at for at in sorted(filled) if any(start < at < end for start, end in spans))
         if (first := next(holes, None)) is None:
             return None
-        message = f"holds zeros in place of its content at byte {self._part.start + first:,}"
+        message = f"holds filler in place of its content at byte {self._part.start + first:,}"
         return UploadError(ErrorCode.DAMAGED, message)
 
-    def _spans_without_zeros(self) -> list[tuple[int, float]]:
-        """Where zeros may be padding or plain samples, they are a hole only if sound is missing there."""
-        codecs = [stream.codec_context.codec.canonical_name for stream in self._played if stream.codec_context]
-        is_dense = self._demuxer in ("mpegts", "mpeg") or all(_DENSE_CODECS.match(codec) for codec in codecs)
+    def _spans_without_filler(self) -> list[tuple[int, float]]:
+        """Where it may be padding or plain samples, it is a hole only if sound is missing there."""
+        is_dense = self._demuxer in ("mpegts", "mpeg") or all(map(_DENSE_CODECS.match, self._codecs()))
         if self._demuxer not in _UNPADDED or not is_dense:
             return self._sound_gaps if self._demuxer == "asf" else []
         if self._demuxer in _STATES_ITS_DURATION and self._container.duration:

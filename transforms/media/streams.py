@@ -10,7 +10,7 @@ import av
 
 from deepsift.transforms.arrays import Image
 from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits, pixel_error
+from deepsift.transforms.limits import Limits, kept_frames, pixel_error
 from deepsift.transforms.media.completeness import missing_bytes
 from deepsift.transforms.media.decoding import Pass
 from deepsift.transforms.media.joins import split
@@ -19,7 +19,6 @@ from deepsift.transforms.media.pictures import Display, deinterlaced
 from deepsift.transforms.media.sounds import sounds
 from deepsift.transforms.media.tracks import crop_of, picture_streams, sound_streams
 from deepsift.transforms.media.values import (
-    KEPT_FRAMES,
     AudioTrack,
     Frame,
     Header,
@@ -48,7 +47,7 @@ class Streams:
     def __init__(self, file: BinaryIO, limits: Limits, on_progress: Callable[[], None]) -> None:
         self._file, self._limits, self._on_progress = file, limits, on_progress
         self._measured = Measurements()
-        self._recent: collections.deque[tuple[Display, av.VideoFrame]] = collections.deque(maxlen=KEPT_FRAMES)
+        self._recent: collections.deque[tuple[Display, av.VideoFrame]] = collections.deque()
         self._video_tracks: list[VideoTrack] = []
         self._audio_tracks: list[AudioTrack] = []
         self._contents: list[_Contents] = []
@@ -87,10 +86,6 @@ class Streams:
 
     def measurements(self) -> Measurements:
         return self._measured
-
-    def close(self) -> None:
-        self._recent.clear()
-        self._sounds, self._frames, self._unread = [], [], None
 
     def _earlier(self, frames_back: int) -> tuple[Display, av.VideoFrame]:
         return self._recent[max(0, len(self._recent) - 1 - frames_back)]
@@ -156,6 +151,8 @@ class Streams:
                 measured.frames += 1
                 measured.video_seconds = max(measured.video_seconds or 0, timeline.end_seconds)
                 self._recent.append((display, frame))
+                while len(self._recent) > kept_frames(*display.size):
+                    self._recent.popleft()
                 yield Frame(seconds, *display.size)
 
     def _passes(self, kind: str, track: int, timeline: "_Timeline") -> Iterator[tuple[Pass, int]]:

@@ -1,5 +1,6 @@
 """Which of a container's streams are judged, and in what order."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -14,6 +15,7 @@ from deepsift.transforms.media.container import demuxer_of, stream_descriptions
 from deepsift.transforms.media.values import Crop
 
 _THUMBNAIL_SHARE = 0.1  # of the longest picture's length
+_SAME_WITHIN_SECONDS = 0.5
 _NO_VIDEO = Disposition.attached_pic | Disposition.dependent  # cover art, and tiles of a HEIF cover
 
 AnyStream = TypeVar("AnyStream", bound=Stream)
@@ -21,7 +23,7 @@ Note = Callable[[UploadError], None]
 
 
 def sound_streams(container: InputContainer, limits: Limits, note: Note) -> list[AudioStream]:
-    streams = _decodable(container.streams.audio, note)
+    streams = _decodable(_without_spatial_copy(container), note)
     streams.sort(key=lambda stream: not stream.disposition & Disposition.default)
     return _within_limit(streams, limits, note)
 
@@ -56,6 +58,23 @@ def crop_of(container: InputContainer, index: int) -> Crop:
     # Tags are printed in the same text, so one could pose as a crop.
     tags = [container.metadata, container.chapters(), *(stream.metadata for stream in container.streams)]
     return Crop() if "cropping" in str(tags).lower() else Crop(*map(int, found.groups()))
+
+
+def _without_spatial_copy(container: InputContainer) -> list[AudioStream]:
+    """An iPhone records its sound twice: in stereo, and in APAC, which only Apple's players decode."""
+    streams = list(container.streams.audio)
+    for spatial in (stream for stream in streams if stream.codec_context is None):
+        is_apac = re.match(r".*: Audio: \w+ \(apac / ", stream_descriptions(container).get(spatial.index, ""))
+        if is_apac and any(stereo.codec_context and _run_together(spatial, stereo) for stereo in streams):
+            return [stream for stream in streams if stream is not spatial]
+    return streams
+
+
+def _run_together(first: Stream, second: Stream) -> bool:
+    def span(stream: Stream) -> tuple[float, float]:
+        return float((stream.start_time or 0) * (stream.time_base or 0)), _claimed_seconds(stream) or math.nan
+
+    return first.language == second.language and math.dist(span(first), span(second)) < _SAME_WITHIN_SECONDS
 
 
 def _decodable(streams: Sequence[AnyStream], note: Note) -> list[AnyStream]:

@@ -50,12 +50,30 @@ def test_tags_after_the_samples_are_not_sound(tail, tmp_path, read):
         ("a.wmv", {"audio": "wmav2"}),
     ],
 )
-def test_zeros_in_place_of_content(name, options, tmp_path, read):
+@pytest.mark.parametrize("filler", [b"\0"])
+def test_filler_in_place_of_content(name, options, filler, tmp_path, read):
     content = media.write(tmp_path / name, None, NOISE, **options).read_bytes()
     half, hole = len(content) // 2, len(content) // 5
     assert read(content).code is None
-    assert read(content[:half], bytes(half)).code in ("damaged", "truncated")
-    assert read(content[:half], bytes(hole), content[half + hole :]).code in ("damaged", "truncated")
+    assert read(content[:half], filler * half).code in ("damaged", "truncated")
+    assert read(content[:half], filler * hole, content[half + hole :]).code in ("damaged", "truncated")
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.adts", "aac"), ("a.ac3", "ac3")])
+def test_a_bare_stream_that_ends_in_what_is_no_sound(name, codec, tmp_path, read):
+    content = media.write(tmp_path / name, None, NOISE, audio=codec, rate=48_000).read_bytes()
+    third = len(content) // 3
+    for junk in (b"\xff" * third, np.random.default_rng(0).bytes(third)):
+        assert read(content[:-third], junk).code == "damaged"
+    assert read(content, b"APETAGEX", b"a cover " * third).code is None
+
+
+def test_an_encoders_filler_is_no_hole(tmp_path, read):
+    def constant_rate(stream):
+        stream.options = {"x264-params": "nal-hrd=cbr:bitrate=4000:vbv-maxrate=4000:vbv-bufsize=400"}
+
+    path = media.write(tmp_path / "a.mkv", media.pattern(1), media.tone(1), configure=constant_rate)
+    assert b"\xff" * 8192 in path.read_bytes() and read(path).code is None
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.mkv", "pcm_s16le"), ("a.flac", "flac")])
@@ -63,8 +81,9 @@ def test_silence_is_no_hole(name, codec, tmp_path, read):
     assert read(media.write(tmp_path / name, None, media.silence(6), audio=codec)).code is None
 
 
-def test_padding_around_a_whole_mp3(tmp_path, read):
-    decoded = read(bytes(1_100_000), media.write(tmp_path / "a.mp3", None, NOISE, audio="libmp3lame"), bytes(50_000))
+@pytest.mark.parametrize("padding", [b"\0", b"\xff"])
+def test_padding_around_a_whole_mp3(padding, tmp_path, read):
+    decoded = read(bytes(1_100_000), media.write(tmp_path / "a.mp3", None, NOISE, audio="libmp3lame"), padding * 50_000)
     assert decoded.code is None and decoded.measured.audio_seconds == pytest.approx(6, abs=0.1)
 
 

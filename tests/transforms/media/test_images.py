@@ -15,6 +15,7 @@ from PIL import Image, ImageCms, PngImagePlugin
 from deepsift.transforms.errors import UploadError
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
+from deepsift.transforms.media.images import open_image
 from tests import media
 
 PIXELS = np.ascontiguousarray(media.portrait()[:, :200])
@@ -127,25 +128,54 @@ def test_a_truncated_still_shows_its_top(kind, read):
     assert abs(decoded.frames[0][0][1][:40].astype(int) - PIXELS[:40]).mean() < 5
 
 
-def test_the_size_limit_is_checked_from_the_header(decoder):
-    def claiming(width, height):
-        content = bytearray(saved(PHOTO, "PNG"))
-        struct.pack_into(">II", content, 16, width, height)
-        struct.pack_into(">I", content, 29, zlib.crc32(content[12:29]))
-        return io.BytesIO(content)
+def png_claiming(width, height, **options):
+    content = bytearray(saved(PHOTO, "PNG", **options))
+    struct.pack_into(">II", content, 16, width, height)
+    struct.pack_into(">I", content, 29, zlib.crc32(content[12:29]))
+    return content
 
-    assert decoder.run(claiming(16_320, 12_240), lambda opened: opened.header.is_still)
+
+def jpeg_claiming(width, height, **options):
+    content = bytearray(saved(PHOTO, "JPEG", **options))
+    struct.pack_into(">HH", content, content.index(b"\x08\x01\x00\x00\xc8") + 1, height, width)
+    return content
+
+
+def webp_claiming(width, height, **options):
+    content = bytearray(saved(PHOTO, "WEBP", xmp=b"makes it write a canvas", **options))
+    content[24:30] = (width - 1).to_bytes(3, "little") + (height - 1).to_bytes(3, "little")
+    return content
+
+
+ANIMATED = {"save_all": True, "append_images": [PHOTO.rotate(180)]}
+
+
+@pytest.mark.parametrize(
+    ("claiming", "options", "taken", "refused"),
+    [
+        (jpeg_claiming, {}, (16_320, 12_240), (20_000, 20_000)),
+        (jpeg_claiming, {"progressive": True}, (12_000, 9_000), (16_320, 12_240)),
+        (jpeg_claiming, {"progressive": True, "subsampling": 0}, (8_192, 6_144), (12_000, 9_000)),
+        (png_claiming, {}, (8_192, 8_192), (16_320, 12_240)),
+        (png_claiming, {}, (1_000, 60_000), (1, 20_000_000)),
+        (png_claiming, ANIMATED, (3_840, 2_160), (8_192, 8_192)),
+        (webp_claiming, ANIMATED, (3_840, 2_160), (4_096, 4_096)),
+        (webp_claiming, ANIMATED, (3_840, 2_160), (8_192, 8_192)),
+    ],
+)
+def test_what_would_take_too_much_memory_is_refused_from_its_header(claiming, options, taken, refused):
+    open_image(io.BytesIO(claiming(*taken, **options)), Limits())
     with pytest.raises(UploadError) as raised:
-        decoder.run(claiming(20_000, 20_000), lambda opened: None)
-    assert raised.value.code == "pixel_limit"
+        open_image(io.BytesIO(claiming(*refused, **options)), Limits())
+    assert raised.value.code == "pixel_limit" and "{}×{}".format(*refused) in raised.value.message
 
 
 def test_a_huge_still_is_judged_at_half_its_size(read):
-    exif, decoder = Image.Exif(), Decoder(Limits(pixels=20_000))
+    exif, decoder = Image.Exif(), Decoder(Limits(judged_pixels=20_000))
     exif[274] = 6
     wanted = cv2.resize(UPRIGHT[6], (128, 100), interpolation=cv2.INTER_AREA)
-    for kind in ("JPEG", "PNG", "TIFF"):
-        decoded = read(saved(PHOTO, kind, exif=exif), decoder=decoder)
+    for kind in ("JPEG", "PNG", "TIFF", "HEIF"):
+        decoded = read(saved(PHOTO, kind, exif=exif.tobytes()), decoder=decoder)
         assert (decoded.measured.width, decoded.measured.height) == (256, 200)
         assert abs(decoded.frames[0][0][1].astype(int) - wanted).mean() < 4
     decoder.close()

@@ -52,6 +52,33 @@ def test_tracks_past_the_limit_are_reported(three_sounds, read):
     assert "1 of 3 audio tracks" in decoded.measured.problem.message
 
 
+@pytest.mark.parametrize(
+    ("tag", "seconds", "code"),
+    [
+        (b"apac", [2], None),
+        (b"apac", [4], "unsupported_codec"),
+        (b"apac", [2, 2], "unsupported_codec"),
+        (b"abcd", [2], "unsupported_codec"),
+    ],
+)
+def test_only_a_spatial_copy_of_the_stereo_track_is_not_missed(tag, seconds, code, tmp_path, read):
+    others = [media.write(tmp_path / f"{n}.mov", None, media.tone(n), audio="alac") for n in seconds]
+    stereo = media.write(tmp_path / "stereo.mov", None, media.tone(2))
+    decoded = read(muxed(tmp_path / "a.mov", stereo, *others).read_bytes().replace(b"alac", tag))
+    assert (len(decoded.sounds), decoded.code) == (1, code)
+
+
+def test_frames_above_4k_keep_fewer_before_them(tmp_path, decoder):
+    shades = [np.full((16, 16, 3), shade, np.uint8) for shade in (50, 200)]
+    frames = [av.VideoFrame.from_ndarray(image, "rgb24").reformat(6400, 4000, "yuv420p") for image in shades]
+    with av.open(str(tmp_path / "a.avi"), "w") as output:
+        stream = output.add_stream("mpeg4", width=6400, height=4000)
+        output.mux([packet for frame in [*frames, None] for packet in stream.encode(frame)])
+    with decoder.open_path(tmp_path / "a.avi") as opened:
+        assert len(list(opened.frames())) == 2
+        assert opened.pixels((0, 0, 8, 8), frames_back=1).mean() == pytest.approx(200, abs=4)
+
+
 def test_a_skipped_or_absent_track_is_no_fault(tmp_path, decoder):
     with decoder.open_path(media.write(tmp_path / "a.mp4", media.pattern(1), media.tone(1))) as opened:
         assert list(opened.sounds()) and not list(opened.sounds(1)) and not list(opened.frames(1))
