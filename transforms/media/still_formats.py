@@ -43,7 +43,8 @@ _SIGNATURES = {
     "JXL": rb"\xff\x0a|\x00\x00\x00\x0cJXL \r\n\x87\n",
 }
 _FURTHER_PICTURES = UploadError(ErrorCode.TRACK_LIMIT, "only the first of its pictures was judged")
-_FILLER = b"\xa5" * 64  # stands in for the missing rest of a scan
+# Stands in for the missing rest of a scan, with each of the markers at which a scan may restart.
+_FILLER = b"".join(b"\xa5" * 64 + bytes([0xFF, 0xD0 + number % 8]) for number in range(9))
 _PREVIEW_START = jpeg.SIGNATURE + rb"[\xc0\xdb\xe0-\xef\xfe]"
 _MAX_PREVIEWS = 256
 # TIFF 6.0 and DNG 1.7

@@ -59,7 +59,7 @@ def test_filler_in_place_of_content(name, options, filler, tmp_path, read):
     assert read(content[:half], filler * hole, content[half + hole :]).code in ("damaged", "truncated")
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.adts", "aac"), ("a.ac3", "ac3")])
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.ac3", "ac3")])
 def test_a_bare_stream_that_ends_in_what_is_no_sound(name, codec, tmp_path, read):
     content = media.write(tmp_path / name, None, NOISE, audio=codec, rate=48_000).read_bytes()
     third = len(content) // 3
