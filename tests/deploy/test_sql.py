@@ -77,6 +77,14 @@ def test_reasons_reuploads_and_drift_name_no_detector(query):
     assert [row[3:] for row in query("branch_drift")] == [("toy", 1, 1, 0.9)]
 
 
+def test_the_queue_and_drift_leave_out_no_detector(query):
+    assert [row[-1] for row in query("drift")] == ["toy=0.9", None]
+    assert [{"branch": "toy", "score": 0.9, "judged_seconds": 4}] in query("review_queue")[0]
+    for name in "drift", "review_queue":
+        sql = (SQL / f"{name}.sql").read_text()
+        assert [column for column in SCHEMA.names if column.endswith("_score") and column not in sql] == []
+
+
 def test_the_library_the_report_and_both_views_agree_on_the_current_row(tmp_path):
     long_ago, narrowed = NOON - timedelta(days=900), "detectors=speech"
     superseded_and_current = {
