@@ -1,15 +1,11 @@
-"""Every name of Beam's or gRPC's that we use though they do not promise it. Each has a test."""
+"""Every name of Beam's that we use though it is not promised. Each has a test."""
 
 import argparse
-import contextlib
 import os
-from typing import Any
-from unittest import mock
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 from apache_beam.runners.runner import PipelineRunner
-from grpc._server import _Server
 
 
 def local_pipeline(runner: PipelineRunner, options: PipelineOptions) -> beam.Pipeline:
@@ -17,14 +13,6 @@ def local_pipeline(runner: PipelineRunner, options: PipelineOptions) -> beam.Pip
     pipeline = beam.Pipeline(runner, options)
     os.rmdir(pipeline.local_tempdir)
     return pipeline
-
-
-def loopback_only() -> contextlib.AbstractContextManager[Any]:
-    """Beam offers its unauthenticated worker ports on every interface, with no option to narrow that."""
-    listen = _Server.add_insecure_port
-    return mock.patch.object(
-        _Server, "add_insecure_port", lambda server, address: listen(server, address.replace("[::]", "localhost"))
-    )
 
 
 def unknown_beam_options(flags: list[str]) -> list[str]:

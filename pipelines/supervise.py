@@ -7,8 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import grpc
-
 Ending = BaseException | signal.Signals | None
 Start = Callable[[Callable[[], object]], None]
 
@@ -23,8 +21,12 @@ class Supervisor:
 
     def start(self, work: Callable[[], object]) -> None:
         def run() -> None:
-            work()
-            self._endings.put(None)
+            try:
+                work()
+            except BaseException as error:
+                self._endings.put(error)
+            else:
+                self._endings.put(None)
 
         threading.Thread(target=run, daemon=True).start()
 
@@ -40,21 +42,12 @@ class Supervisor:
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        """An error in any thread counts: that is all that Beam says when a worker process dies."""
-
         def on_signal(number: int, _frame: Any) -> None:
             self._endings.put(signal.Signals(number))
 
-        def on_error(failure: threading.ExceptHookArgs) -> None:
-            # A broken channel to a worker is only the echo of a fault, and would hide its cause.
-            if failure.exc_type is not grpc.RpcError:
-                self._endings.put(failure.exc_value)
-
-        hook, threading.excepthook = threading.excepthook, on_error
         handlers = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
         finally:
-            threading.excepthook = hook
             for number, handler in handlers.items():
                 signal.signal(number, handler)

@@ -1,4 +1,4 @@
-"""Text for the terminal."""
+"""Text for the terminal, some of which the pages share."""
 
 import sys
 
@@ -12,6 +12,11 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def score_text(score: float | None) -> str:
+    """Never rounded up to the threshold, which would show a score that flags beside "not flagged"."""
+    return "" if score is None else f"{min(score, 0.49) if score < 0.5 else score:.2f}"
 
 
 def warn(message: str) -> None:

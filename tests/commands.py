@@ -66,6 +66,10 @@ def wait_until(condition, seconds=60):
     return result
 
 
+def workers_of(job):
+    return [child for child in psutil.Process(job.pid).children() if "--multiprocessing-fork" in child.cmdline()]
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE

@@ -9,6 +9,7 @@ from sklearn import metrics
 
 from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
+from deepsift.transforms.analysis import NOT_RUN
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.results.record import Record, Status
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
@@ -45,7 +46,9 @@ class Slice:
 def branches_in(scanned: Sequence[Scanned]) -> list[str]:
     """Those that ran, whether they judged or abstained."""
     judged = {entry.branch for _, record in scanned for entry in record.scores}
-    return sorted(judged | {entry.branch for _, record in scanned for entry in record.abstentions})
+    return sorted(
+        judged | {entry.branch for _, record in scanned for entry in record.abstentions if entry.reason not in NOT_RUN}
+    )
 
 
 def slices(scanned: Sequence[Scanned]) -> Iterator[Slice]:

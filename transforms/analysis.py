@@ -1,12 +1,13 @@
 """Feeding one decode of an upload to the detectors."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.detectors.interface import Detector
+from deepsift.transforms.detectors.interface import Detector, Findings, shipped_detectors
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.decoder import Media
@@ -20,6 +21,9 @@ from deepsift.transforms.perception.speech.listener import Listener
 from deepsift.transforms.perception.summary import Perceived
 from deepsift.transforms.results.record import Abstention, Box, FaceTrack, Fact, MediaType, Segment, Span
 from deepsift.transforms.timing import StageTimes
+from deepsift.transforms.work import Work
+
+SWITCHED_OFF, NOT_IN_BUNDLE = NOT_RUN = "switched_off", "not_in_bundle"
 
 _LIMITS_ON_LENGTH = {ErrorCode.DURATION_LIMIT, ErrorCode.TIME_LIMIT}
 
@@ -87,14 +91,15 @@ def analyse(
     findings = []
     for detector in detectors:
         with times.of(detector.branch):
-            findings.append(detector.finish(perceived))
+            findings.append(_finite(detector.branch, detector.finish(perceived)))
+    abstentions = [abstention for found in findings for abstention in found.abstentions]
     is_cut = measured.problem is not None and measured.problem.code in _LIMITS_ON_LENGTH
     return Analysis(
         media_type=_media_type(header),
         spans=[span for found in findings for span in found.spans],
         faces=[_face_track(track, measured, header) for track in perceived.track_numbers],
         segments=[event for found in findings for event in found.events],
-        abstentions=[abstention for found in findings for abstention in found.abstentions],
+        abstentions=abstentions,
         facts=[fact for found in findings for fact in found.facts],
         duration_seconds=None if is_cut or header.is_still else max(lengths, default=None),
         # The sound is read first, so after a fault only the shorter stream was seen by every detector.
@@ -103,8 +108,35 @@ def analyse(
         height=measured.height,
         video_codec=header.video_codec,
         audio_codec=header.audio_codec,
-        problem=measured.problem,
+        problem=measured.problem or _not_finite_error(abstentions),
     )
+
+
+def not_run(work: Work) -> list[Abstention]:
+    left_out = [Abstention(name, SWITCHED_OFF) for name in work.policy.branches if name not in work.detectors]
+    return left_out + [
+        Abstention(name, NOT_IN_BUNDLE) for name in shipped_detectors() if name not in work.policy.branches
+    ]
+
+
+def _finite(detector: str, found: Findings) -> Findings:
+    """Without the signals that are NaN. A span that loses half of its signals goes, or it would look genuine."""
+    spans, lost = [], set()
+    for span in found.spans:
+        kept = [signal for signal in span.signals if not math.isnan(signal.score)]
+        lost |= {signal.name for signal in span.signals if math.isnan(signal.score)}
+        if 2 * len(kept) > len(span.signals):
+            spans.append(replace(span, signals=kept))
+    if not lost:
+        return found
+    abstaining = sorted(lost) if spans else [None, *sorted(lost)]
+    abstentions = [Abstention(detector, ErrorCode.NOT_FINITE.value, name) for name in abstaining]
+    return replace(found, spans=spans, abstentions=[*found.abstentions, *abstentions])
+
+
+def _not_finite_error(abstentions: Sequence[Abstention]) -> UploadError | None:
+    lost = [entry.signal for entry in abstentions if entry.signal and entry.reason == ErrorCode.NOT_FINITE]
+    return UploadError(ErrorCode.NOT_FINITE, f"the models gave no finite {', '.join(lost)}") if lost else None
 
 
 def _perceived(measured: Measurements, finder: FaceFinder, listener: Listener) -> Perceived:

@@ -6,7 +6,7 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import IO, Any
 
@@ -18,7 +18,7 @@ from deepsift.serving.errors import ModelError
 from deepsift.serving.locators import load_locators
 from deepsift.serving.pretrained import converted
 from deepsift.serving.triton.address import TritonServer
-from deepsift.transforms.analysis import Analysis, analyse
+from deepsift.transforms.analysis import Analysis, analyse, not_run
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.detectors.interface import detector_named
 from deepsift.transforms.errors import ErrorCode, UploadError
@@ -33,17 +33,13 @@ from deepsift.transforms.work import ScanSettings, Work, augmented
 _HASHED_BYTES = 2**22  # at a time
 
 
-def plan_work(settings: ScanSettings, *, load: bool) -> Work:
-    """Check the bundle. With `load`, also fetch what the workers will need, or ask Triton for it."""
-    bundle = load_bundle(settings.models)
-    work = Work.of(settings, bundle)
-    listens = [detector_named(name).overrides("on_speech") for name in work.detectors]
-    if load and settings.triton:
+def fetch_models(bundle: Bundle, settings: ScanSettings, work: Work) -> None:
+    """Fetch what the workers will need, or ask Triton for it."""
+    if settings.triton:
         _backend(bundle, settings.triton)
-    elif load and any(listens):
-        for source in bundle.pretrained.values():
-            converted(source)
-    return work
+    else:
+        for name in bundle.pretrained.keys() & _networks(work):
+            converted(bundle.pretrained[name])
 
 
 class Scanner:
@@ -54,26 +50,35 @@ class Scanner:
         bundle = load_bundle(settings.models)
         self.work = Work.of(settings, bundle)
         self._detectors = [detector_named(name) for name in self.work.detectors]
+        self._not_run = not_run(self.work)
         self._bundle_settings = (augmented(bundle) if settings.augment else bundle).settings
-        self._limits, self._models = settings.limits, _backend(bundle, settings.triton)
+        self._limits, self.models = settings.limits, _backend(bundle, settings.triton)
         self._decoders: queue.LifoQueue[Decoder] = queue.LifoQueue()
         for _ in range(settings.concurrent_scans):
             self._decoders.put(Decoder(settings.limits))
 
     def warm_up(self) -> None:
         """Load now what the first upload would otherwise wait for."""
-        load_locators()
-        self._models.load()
+        faces, speech = (any(each.overrides(hook) for each in self._detectors) for hook in ("on_frame", "on_speech"))
+        load_locators(faces=faces, speech=speech)
+        self.models.load(_networks(self.work))
 
     def scan(self, upload: Upload) -> Record:
         return apply_policy(self.signals(upload), self.work.policy)
 
     def signals(self, upload: Upload, times: StageTimes | None = None) -> Record:
         """The upload's record before any policy, `failed` if it is at fault. Faults of storage or models are raised."""
-        attributes = sorted(upload.all_attributes().items())
+        attributes = upload.all_attributes()
         with self._decoder() as decoder:
             started = time.monotonic()
             outcome = self._outcome(upload, decoder, times or StageTimes())
+        return self._record(upload, attributes, time.monotonic() - started, outcome)
+
+    def failed(self, upload: Upload, error: UploadError) -> Record:
+        """The record of an upload that cannot be read safely."""
+        return self._record(upload, upload.all_attributes(), 0.0, _columns_of(Status.FAILED, error))
+
+    def _record(self, upload: Upload, attributes: Mapping[str, str], seconds: float, outcome: dict[str, Any]) -> Record:
         scope = self.work.scope(was_cut=outcome.get("error_code") == ErrorCode.DURATION_LIMIT)
         return Record(
             scan_id=self.work.scan_id(upload, scope),
@@ -81,34 +86,35 @@ class Scanner:
             source_version=upload.version,
             uploaded_at=upload.uploaded_at,
             size_bytes=upload.size_bytes,
-            attributes=[Attribute(as_text(key), as_text(value)) for key, value in attributes],
+            attributes=[Attribute(as_text(key), as_text(value)) for key, value in sorted(attributes.items())],
             model_version=self.work.model_version,
             policy_version=self.work.policy.version,
             scanned_at=datetime.now(UTC),
-            processing_seconds=time.monotonic() - started,
+            processing_seconds=seconds,
             scope=scope,
             **outcome,
         )
 
     def _outcome(self, upload: Upload, decoder: Decoder, times: StageTimes) -> dict[str, Any]:
         def run_detectors(media: Media) -> Analysis:
-            detectors = [detector(self._models, self._bundle_settings) for detector in self._detectors]
-            return analyse(media, detectors, self._models, self._limits, times)
+            detectors = [detector(self.models, self._bundle_settings) for detector in self._detectors]
+            return analyse(media, detectors, self.models, self._limits, times)
 
         try:
             with upload.open(self._limits) as file:
                 try:
                     columns = dict(vars(decoder.run(file, run_detectors)))
                     problem = columns.pop("problem")
+                    columns["abstentions"] += self._not_run
                     # A look at the start of a huge upload must not fetch the rest of it.
                     if problem is None or problem.code != ErrorCode.DURATION_LIMIT:
                         columns["content_sha256"] = _sha256(file)
                 finally:
                     upload.check_unchanged()
         except UploadError as error:
-            return {"status": Status.FAILED, **_error_columns(error)}
+            return _columns_of(Status.FAILED, error)
         if problem:
-            return {"status": Status.PARTIAL, **_error_columns(problem), **columns}
+            return _columns_of(Status.PARTIAL, problem) | columns
         return {"status": Status.OK, **columns}
 
     @contextlib.contextmanager
@@ -154,6 +160,10 @@ def detector_names(given: Sequence[str] | None) -> tuple[str, ...] | None:
     return None if names is None else tuple(sorted({name.strip() for name in names}))
 
 
+def _networks(work: Work) -> set[str]:
+    return {network for name in work.detectors for network in detector_named(name).networks}
+
+
 def _backend(bundle: Bundle, triton: TritonServer | None) -> Backend:
     if triton is None:
         return InProcessBackend(bundle)
@@ -170,5 +180,5 @@ def _sha256(file: IO[bytes]) -> str:
     return digest.hexdigest()
 
 
-def _error_columns(error: UploadError) -> dict[str, str]:
-    return {"error_code": error.code, "error_message": as_text(error.message)}
+def _columns_of(status: Status, error: UploadError) -> dict[str, Any]:
+    return {"status": status, "error_code": error.code, "error_message": as_text(error.message)}

@@ -2,14 +2,13 @@
 
 import math
 
-from deepsift.serving.errors import ModelError
 from deepsift.transforms.results.record import Signal
 
-_MIN_LOGIT, _MAX_LOGIT = -700.0, 30.0  # beyond them, a score would round to exactly 0 or 1 and lose its logit
+_MIN_LOGIT, MAX_LOGIT = -700.0, 30.0  # beyond them, a score would round to exactly 0 or 1 and lose its logit
 
 
 def sigmoid(logit: float) -> float:
-    return 1 / (1 + math.exp(-max(_MIN_LOGIT, min(_MAX_LOGIT, logit))))
+    return 1 / (1 + math.exp(-max(_MIN_LOGIT, min(MAX_LOGIT, logit))))
 
 
 def logit_of(score: float) -> float:
@@ -17,7 +16,5 @@ def logit_of(score: float) -> float:
 
 
 def signals_from(**logits: float) -> list[Signal]:
-    for name, logit in logits.items():
-        if not math.isfinite(logit):
-            raise ModelError(f"the model behind {name} returned {logit}")
-    return [Signal(name, sigmoid(float(logit))) for name, logit in logits.items()]
+    """A logit that is not finite gives a score of NaN, which `analyse` leaves out."""
+    return [Signal(name, sigmoid(float(logit)) if math.isfinite(logit) else math.nan) for name, logit in logits.items()]

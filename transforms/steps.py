@@ -1,49 +1,37 @@
 """The Beam steps that batch and streaming jobs share."""
 
-import logging
+import functools
 import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.utils.shared import Shared
 
 from deepsift.serving.bundle import STARTER
-from deepsift.serving.errors import ModelError, ModelUnavailableError
 from deepsift.serving.triton.address import TritonServer
 from deepsift.transforms import keyed
+from deepsift.transforms.attempts import Attempt, Deferred, Scan, scan_in_pool
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.pool import Pool
 from deepsift.transforms.results.delivery import Notify
 from deepsift.transforms.results.lookup import StoredRecords
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.writer import ResultWriter
-from deepsift.transforms.scanner import detector_names, plan_work, shared_scanner
+from deepsift.transforms.scanner import detector_names
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.timing import StageTimes
-from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.work import ScanSettings, Work
 
 METRICS = "deepsift"
 
 _LOOK_UPS_AT_ONCE = 2000
 
-_log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Deferred:
-    """An upload that has no row yet, through no fault of its own."""
-
-    upload: Upload
-    reason: str
-
-
-class Scanned(NamedTuple):
-    records: beam.PCollection[Record]
-    deferred: beam.PCollection[Deferred]
+_pool_of, _starting = functools.cache(Pool), threading.Lock()  # the threads of a runner's process share one
 
 
 def count(name: str, amount: int = 1) -> None:
@@ -74,20 +62,21 @@ class Distribute(beam.PTransform):
 
 
 class ScanUploads(beam.PTransform):
-    """Uploads to their `.records`, and the `.deferred` ones that a fault of ours or of storage stopped.
+    """Uploads to `Attempt`s."""
 
-    A model fault fails the bundle, since it would strike every upload. With `outlast_outages`,
-    an unreachable model server defers uploads instead.
-    """
-
-    def __init__(self, settings: ScanSettings, work: Work, *, outlast_outages: bool = False) -> None:
+    def __init__(self, scan: Scan) -> None:
         super().__init__()
-        self._signals, self._policy = _Signals(settings, work.model_version, outlast_outages), work.policy
+        self._scan = scan
 
-    def expand(self, uploads: beam.PCollection[Upload]) -> Scanned:
-        found = uploads | "Signals" >> beam.ParDo(self._signals).with_outputs("deferred", main="records")
-        records = found.records | "Policy" >> beam.Map(apply_policy, self._policy) | "Count" >> beam.Map(_counted)
-        return Scanned(records, found.deferred)
+    def expand(self, uploads: beam.PCollection[Upload]) -> Any:
+        return uploads | beam.Map(_attempt, self._scan)
+
+
+class CountOutcomes(beam.PTransform):
+    """`Attempt`s to metrics, their `.records`, and the uploads that a fault of ours or of storage `.deferred`."""
+
+    def expand(self, attempts: beam.PCollection[Attempt]) -> Any:
+        return attempts | beam.FlatMap(_counted).with_outputs("deferred", main="records")
 
 
 class WriteRecords(beam.PTransform):
@@ -126,13 +115,14 @@ class ScoreUploads(beam.PTransform):
         self._settings = ScanSettings(models, triton, detectors=detector_names(detectors))
 
     def expand(self, locations: beam.PCollection[Any]) -> Any:
-        work = plan_work(self._settings, load=False)
+        work = Work.of(self._settings, load_bundle(self._settings.models))
         uploads = locations | "Look up" >> beam.Map(keyed.upload_of)
         if self._output:
             checked = uploads | SkipFinished(self._output, work)
             uploads = checked.due
         is_batch = locations.is_bounded and locations.windowing.is_default()
-        scanned = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(self._settings, work)
+        scan = Scan(self._settings, work, in_pool=False)  # a pool's workers would run the caller's script again
+        scanned = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(scan) | CountOutcomes()
         scanned.deferred | "Raise" >> beam.Map(_raise_deferred)
         records = scanned.records | WriteRecords(self._output) if self._output else scanned.records
         if self._output and self._emit_skipped:
@@ -186,30 +176,6 @@ class _ReadStored(beam.DoFn):
 
 
 @dataclass(eq=False)
-class _Signals(beam.DoFn):
-    settings: ScanSettings
-    version: str
-    outlast_outages: bool
-
-    def process(self, upload: Upload) -> Iterator[Any]:
-        times = StageTimes()
-        try:
-            record = shared_scanner(self.settings, self.version).signals(upload, times)
-        except Exception as error:
-            if isinstance(error, ModelError) and not (
-                self.outlast_outages and isinstance(error, ModelUnavailableError)
-            ):
-                raise
-            _log.warning("deferring %s", upload.uri, exc_info=True)
-            count("remaining")
-            yield beam.pvalue.TaggedOutput("deferred", Deferred(upload, f"{type(error).__name__}: {error}"))
-            return
-        for stage, seconds in times.seconds.items():
-            Metrics.distribution(METRICS, f"{stage}_ms").update(round(1000 * seconds))
-        yield keyed.with_keys_of(upload, record)
-
-
-@dataclass(eq=False)
 class _Write(beam.DoFn):
     output: str
     commit_seconds: float
@@ -229,7 +195,23 @@ class _Write(beam.DoFn):
         self._writer.commit()
 
 
-def _counted(record: Record) -> Record:
+def _attempt(upload: Upload, scan: Scan) -> Attempt:
+    if not scan.in_pool:
+        return scan(upload)
+    with _starting:
+        pool = _pool_of(scan.settings.concurrent_scans)
+    return scan_in_pool(pool, scan, upload)
+
+
+def _counted(attempt: Attempt) -> Iterator[Any]:
+    record = attempt.outcome
+    count("triton_retries", attempt.retries)
+    if isinstance(record, Deferred):
+        count("remaining")
+        yield beam.pvalue.TaggedOutput("deferred", record)
+        return
+    for stage, seconds in attempt.seconds.items():
+        Metrics.distribution(METRICS, f"{stage}_ms").update(round(1000 * seconds))
     count(record.outcome)
     count("analyzed_ms", round(1000 * (record.analyzed_seconds or 0)))
     count(f"status_{record.status}")
@@ -238,4 +220,4 @@ def _counted(record: Record) -> Record:
     if record.uploaded_at:
         waited = (record.scanned_at - record.uploaded_at).total_seconds()
         Metrics.distribution(METRICS, "upload_to_record_seconds").update(round(waited))
-    return record
+    yield record

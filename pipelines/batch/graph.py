@@ -6,12 +6,13 @@ from typing import Any
 
 import apache_beam as beam
 
-from deepsift.pipelines.batch.sharing import ShareUploads
+from deepsift.pipelines.batch.local import ScanLocally
 from deepsift.pipelines.batch.tally import Tally
 from deepsift.pipelines.job import Job
+from deepsift.transforms.attempts import Scan
 from deepsift.transforms.sources.listing import Unlisted, list_uploads
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.steps import Distribute, ScanUploads, SkipFinished, WriteRecords, count
+from deepsift.transforms.steps import CountOutcomes, Distribute, ScanUploads, SkipFinished, WriteRecords, count
 
 _log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ def build_batch(
     inputs: Sequence[str | Upload],
     tally_file: str | None,
     *,
-    shared_file: str | None = None,
+    backlog_file: str | None = None,
     retry_failed: bool = False,
 ) -> None:
     """The two files are for a local job."""
@@ -33,8 +34,12 @@ def build_batch(
         | "List" >> beam.FlatMap(_list_all, job.output).with_outputs("unlisted", main="uploads")
     )
     checked = listed.uploads | SkipFinished(job.output, job.work, retry_failed=retry_failed)
-    spread = ShareUploads(shared_file, job.workers) if shared_file else Distribute()
-    scanned = checked.due | spread | ScanUploads(job.settings, job.work)
+    scan = Scan(job.settings, job.work)
+    if backlog_file:
+        attempts = checked.due | ScanLocally(scan, job.workers, backlog_file)
+    else:
+        attempts = checked.due | Distribute() | ScanUploads(scan)
+    scanned = attempts | CountOutcomes()
     written = scanned.records | WriteRecords(job.output, job.commit_seconds, job.notify)
     if tally_file:
         checked.due | "Tally due" >> Tally(tally_file, "due")

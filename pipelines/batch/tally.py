@@ -1,4 +1,4 @@
-"""Totals that local workers append to a file, since the local runner gives metrics only at the end."""
+"""Totals that a local job's steps append to a file, since the local runner gives metrics only at the end."""
 
 import collections
 import json
@@ -9,9 +9,9 @@ from typing import Any, TextIO
 import apache_beam as beam
 
 from deepsift.pipelines.terminal import REASONS_SHOWN
+from deepsift.transforms.attempts import Deferred
 from deepsift.transforms.results.record import OUTCOMES, Record
 from deepsift.transforms.sources.listing import Unlisted
-from deepsift.transforms.steps import Deferred
 
 _WRITE_SECONDS = 0.2
 
@@ -20,7 +20,7 @@ _WRITE_SECONDS = 0.2
 class Totals:
     counts: collections.Counter[str] = field(default_factory=collections.Counter)
     reasons: list[str] = field(default_factory=list)  # why the first few uploads remain
-    _unfinished: str = ""  # a line that a worker is still writing
+    _unfinished: str = ""  # a line that a step is still writing
 
     @property
     def scanned(self) -> int:
@@ -86,5 +86,5 @@ class _Tally(beam.DoFn):
         self.unwritten, self.written_at = 0, time.monotonic()
 
     def _append(self, counts: dict[str, int], reason: str = "") -> None:
-        with open(self.file, "ab", buffering=0) as tally:  # one write, so that workers' lines do not mix
+        with open(self.file, "ab") as tally:
             tally.write(json.dumps([counts, reason[:500]]).encode() + b"\n")

@@ -5,10 +5,10 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 
-from deepsift.pipelines.commands.settings import settings_from
+from deepsift.pipelines.commands.settings import settings_from, warn_of_missing_detectors
 from deepsift.pipelines.exits import DONE, WORK_REMAINS, cause_of
 from deepsift.pipelines.report import wording
-from deepsift.pipelines.terminal import printable, warn
+from deepsift.pipelines.terminal import printable, score_text, warn
 from deepsift.serving.errors import ModelError
 from deepsift.transforms.results.record import Record, to_json
 from deepsift.transforms.scanner import shared_scanner
@@ -22,6 +22,7 @@ _WIDEST = 100
 def check(arguments: argparse.Namespace) -> int:
     inputs = [resolve_input(given) for given in arguments.inputs]
     scanner, status, found = shared_scanner(settings_from(arguments)), DONE, None
+    warn_of_missing_detectors(arguments, scanner.work)
     for found in distinct_uploads(inputs):
         try:
             if isinstance(found, Unlisted):
@@ -40,7 +41,7 @@ def check(arguments: argparse.Namespace) -> int:
 
 
 def describe(record: Record) -> str:
-    score = "" if record.score is None else f", score {record.score:.2f}"
+    score = "" if record.score is None else f", score {score_text(record.score)}"
     width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
     lines = [wording.why(record), *_findings(record), *wording.how_far_to_trust(record)]
     body = (textwrap.fill(printable(line), width, initial_indent="  ", subsequent_indent="    ") for line in lines)
@@ -54,9 +55,9 @@ def _findings(record: Record) -> Iterator[str]:
         suspect = [part for part in record.segments if part.branch == branch and not part.signal and part.end_seconds]
         times = [f"{part.start_seconds:.1f} to {part.end_seconds:.1f} s" for part in suspect[:_STRETCHES_SHOWN]]
         times += [f"and {len(suspect) - len(times):,} more"] * (len(suspect) > len(times))
-        parts = [f"nothing to judge ({', '.join(reasons).replace('_', ' ')})"] * bool(reasons)
+        parts = [f"not judged ({', '.join(reasons).replace('_', ' ')})"] * bool(reasons)
         if score is not None:
-            parts = [f"{score:.2f}" + f", suspect from {', '.join(times)}" * bool(times)]
+            parts = [score_text(score) + f", suspect from {', '.join(times)}" * bool(times)]
         parts += [f"{fact.name.replace('_', ' ')}: {fact.value}" for fact in facts]
         if parts:
             yield f"- {branch}: {'; '.join(parts)}"

@@ -9,12 +9,14 @@ import psutil
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from deepsift.pipelines.commands.notify import notify_from
-from deepsift.pipelines.commands.settings import is_named, settings_from
+from deepsift.pipelines.commands.settings import is_named, settings_from, warn_of_missing_detectors
 from deepsift.pipelines.exits import UsageError
 from deepsift.pipelines.job import Job
 from deepsift.pipelines.private_names import unknown_beam_options
-from deepsift.transforms.scanner import plan_work
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.scanner import fetch_models
 from deepsift.transforms.sources import links, storage
+from deepsift.transforms.work import Work
 
 _WORKER_BYTES = 2 * 2**30
 _COMMIT_SECONDS = {False: 25, True: 5}  # by whether the job streams
@@ -26,20 +28,22 @@ def job_from(arguments: argparse.Namespace, output: str, *, load: bool = True) -
     if os.path.isfile(output):
         raise UsageError(f"{output} is a file; results go to a folder")
     settings = settings_from(arguments)
+    bundle = load_bundle(settings.models)
     job = Job(
         storage.absolute(output),
         settings,
-        plan_work(settings, load=False),
+        Work.of(settings, bundle),
         arguments.workers or _affordable_workers(),
         arguments.commit_seconds or _COMMIT_SECONDS[arguments.command == "watch"],
         _beam_options(arguments.beam_options),
     )
     job = replace(job, notify=notify_from(arguments, job))
+    warn_of_missing_detectors(arguments, job.work)
     if not job.is_local:
         require_shared_storage(job, [job.output] if is_named(settings.models) else [job.output, settings.models])
         require_shared_storage(job, list(filter(None, [getattr(arguments, "notify_secret", None)])))
     elif load:  # a cluster's Triton server may be out of the launcher's reach; there, each worker checks it
-        plan_work(settings, load=True)
+        fetch_models(bundle, settings, job.work)
     return job
 
 

@@ -1,8 +1,6 @@
 """`deepsift scan`."""
 
 import argparse
-import os
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from deepsift.pipelines.batch.run import run_batch
@@ -24,8 +22,6 @@ def scan(arguments: argparse.Namespace) -> int:
     deferred = read_deferred(job.output) if arguments.deferred else {}
     if arguments.only_plan:
         return dry_run([*inputs, *deferred.values()], job.output, job.work, retry_failed=arguments.retry_failed)
-    if all(os.path.isfile(given) for given in inputs):
-        job = replace(job, workers=max(1, min(job.workers, len(inputs) + len(deferred))))
     started_at, sender = datetime.now(UTC), start_sending(job)
     status = run_batch(job, [*inputs, *deferred.values()], retry_failed=arguments.retry_failed)
     forget_finished(job.output, deferred, job.work)

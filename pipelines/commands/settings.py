@@ -3,12 +3,14 @@
 import argparse
 
 from deepsift.pipelines.exits import UsageError
+from deepsift.pipelines.terminal import warn
 from deepsift.serving.bundle import HUB, STARTER
 from deepsift.serving.triton.address import TritonServer
+from deepsift.transforms.analysis import NOT_IN_BUNDLE, not_run
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.scanner import detector_names
 from deepsift.transforms.sources import storage
-from deepsift.transforms.work import ScanSettings
+from deepsift.transforms.work import ScanSettings, Work
 
 
 def settings_from(arguments: argparse.Namespace) -> ScanSettings:
@@ -19,6 +21,12 @@ def settings_from(arguments: argparse.Namespace) -> ScanSettings:
         Limits(duration_seconds=arguments.max_seconds) if arguments.max_seconds else Limits(),
         detectors=detector_names(arguments.detectors),
     )
+
+
+def warn_of_missing_detectors(arguments: argparse.Namespace, work: Work) -> None:
+    missing = [entry.branch for entry in not_run(work) if entry.reason == NOT_IN_BUNDLE]
+    if missing and not arguments.detectors:
+        warn(f"the bundle {arguments.models} lacks these detectors, so they do not run: {', '.join(missing)}")
 
 
 def is_named(bundle: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from deepsift.pipelines.terminal import printable
+from deepsift.pipelines.terminal import printable, score_text
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.results.reader import read_files
 from deepsift.transforms.results.record import Verdict
@@ -28,6 +28,6 @@ def print_suspects(output: str, since: datetime) -> None:
         print("\nMost suspect:" if flagged else "\nNothing was flagged. The highest scores:")
     for row in flagged or list(top.values())[:_MOST_UNFLAGGED]:
         reasons = f"  ({', '.join(row['reasons']).replace('_', ' ')})" * bool(row["reasons"])
-        print(f"  {row['score']:.2f}  {printable(row['uri'])}{reasons}")
+        print(f"  {score_text(row['score'])}  {printable(row['uri'])}{reasons}")
     if top or result_files(folder):
         print(f"Next, to see the evidence: deepsift review {printable(shlex.quote(output))}")

@@ -12,16 +12,14 @@ from deepsift.pipelines.commands.job import job_from
 from deepsift.pipelines.commands.notify import start_sending
 from deepsift.pipelines.exits import DONE, WORK_REMAINS, UsageError, cause_of, exit_now
 from deepsift.pipelines.job import Job
+from deepsift.pipelines.streaming.dispatch import Dispatcher
 from deepsift.pipelines.streaming.folder import watch_folder
 from deepsift.pipelines.streaming.graph import scan_notices
-from deepsift.pipelines.streaming.pool import WorkerPool
 from deepsift.pipelines.streaming.upkeep import compact_regularly
 from deepsift.pipelines.supervise import Supervisor
 from deepsift.pipelines.terminal import warn
-from deepsift.pipelines.workers import worker_command
 from deepsift.transforms.sources import storage
 
-_WORKER = "deepsift.pipelines.streaming.worker"
 _DRAIN_SECONDS = 18  # with the workers' leaving, within the 30 s that Kubernetes allows after SIGTERM
 
 
@@ -41,23 +39,22 @@ def watch(arguments: argparse.Namespace) -> int:
 
 def _watch_here(job: Job, subscription: str | None, folder: str, arguments: argparse.Namespace) -> NoReturn:
     supervisor, listener = Supervisor(), None
-    with worker_command(_WORKER) as command:
-        # In a folder the latest arrival goes first, so that catching up on a backlog does not delay it.
-        pool = WorkerPool(job, command, newest_first=not subscription)
-        with supervisor.listening():
-            pool.start(supervisor.start)
-            if subscription:
-                from deepsift.pipelines.streaming.subscription import Subscription
+    # In a folder the latest arrival goes first, so that catching up on a backlog does not delay it.
+    dispatcher = Dispatcher(job, newest_first=not subscription)
+    with supervisor.listening():
+        dispatcher.start(supervisor.start)
+        if subscription:
+            from deepsift.pipelines.streaming.subscription import Subscription
 
-                listener = Subscription(subscription, job.output, pool)
-                listener.start(supervisor.start)
-            else:
-                supervisor.start(lambda: watch_folder(folder, job.output, arguments.settle_seconds, pool))
-            supervisor.start(lambda: compact_regularly(job.output, arguments.compact_seconds, lambda: pool.known_rows))
-            print(f"Watching {subscription or folder}", flush=True)
-            ending = supervisor.wait()
-            was_asked_to_stop = isinstance(ending, signal.Signals)
-            (listener.stop if listener else pool.close)(_DRAIN_SECONDS if was_asked_to_stop else 0)
+            listener = Subscription(subscription, job.output, dispatcher)
+            listener.start(supervisor.start)
+        else:
+            supervisor.start(lambda: watch_folder(folder, job.output, arguments.settle_seconds, dispatcher))
+        supervisor.start(lambda: compact_regularly(job.output, arguments.compact_seconds, dispatcher.count_rows))
+        print(f"Watching {subscription or folder}", flush=True)
+        ending = supervisor.wait()
+        was_asked_to_stop = isinstance(ending, signal.Signals)
+        (listener.stop if listener else dispatcher.close)(_DRAIN_SECONDS if was_asked_to_stop else 0)
     if isinstance(ending, BaseException):
         warn(cause_of(ending))
     exit_now(DONE if was_asked_to_stop else WORK_REMAINS)

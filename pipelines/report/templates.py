@@ -6,6 +6,7 @@ import jinja2
 import numpy as np
 
 from deepsift.pipelines.report import wording
+from deepsift.pipelines.terminal import score_text
 from deepsift.transforms.results.record import Record, Segment, Span
 
 FOLDER = Path(__file__).parent
@@ -25,8 +26,7 @@ def environment(*folders: Path) -> jinja2.Environment:
         "words": lambda code: code.replace("_", " "),
         "sentence": lambda words: f"{words[:1].upper()}{words[1:]}.",
         "number": "{:,}".format,
-        # Never rounded up to the threshold, which would show a score that flags beside "not flagged".
-        "score": lambda score: "" if score is None else f"{min(score, 0.49) if score < 0.5 else score:.2f}",
+        "score": score_text,
     }
     pages.globals |= {"wording": wording, "stretches": stretches, "timeline_seconds": timeline_seconds}
     return pages

@@ -6,20 +6,19 @@ from concurrent.futures import Future
 from typing import NoReturn
 
 from deepsift.pipelines.exits import cause_of
-from deepsift.pipelines.streaming.pool import RETRY_SECONDS, WorkerPool
-from deepsift.pipelines.streaming.single import Outcome
-from deepsift.pipelines.terminal import warn
+from deepsift.pipelines.streaming.dispatch import RETRY_SECONDS, Dispatcher
+from deepsift.pipelines.terminal import score_text, warn
+from deepsift.transforms.attempts import Deferred, Outcome
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources.arrivals import Arrivals
 from deepsift.transforms.sources.listing import Found, Unlisted, list_uploads
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.steps import Deferred
 
 _POLL_SECONDS = 1.0
 _LISTING_SHARE = 0.02  # of a core: a huge folder is listed less often
 
 
-def watch_folder(folder: str, output: str, settle_seconds: float, pool: WorkerPool) -> NoReturn:
+def watch_folder(folder: str, output: str, settle_seconds: float, dispatcher: Dispatcher) -> NoReturn:
     arrivals = Arrivals(settle_seconds)
     deferred: queue.SimpleQueue[Upload] = queue.SimpleQueue()
     reported: set[Unlisted] = set()
@@ -27,11 +26,10 @@ def watch_folder(folder: str, output: str, settle_seconds: float, pool: WorkerPo
     def on_done(future: Future[Outcome | None]) -> None:
         match None if future.cancelled() else future.result():
             case Record() as record:
-                score = "" if record.score is None else f"{record.score:.2f}"
-                print(f"{record.outcome:<13}{score:>5}  {record.uri!r}\n", end="", flush=True)
+                print(f"{record.outcome:<13}{score_text(record.score):>5}  {record.uri!r}\n", end="", flush=True)
             case Deferred(upload, reason):
+                deferred.put(upload)  # first, since a full disk can stop the warning too
                 warn(f"will try {upload.uri!r} again: {reason}")
-                deferred.put(upload)
 
     while True:
         started = time.thread_time()
@@ -43,7 +41,7 @@ def watch_folder(folder: str, output: str, settle_seconds: float, pool: WorkerPo
             reported.add(place)
         uploads = (entry for entry in found if isinstance(entry, Upload) and entry.uri != folder)
         for upload in arrivals.ready(uploads, time.monotonic()):
-            pool.submit(upload).add_done_callback(on_done)
+            dispatcher.submit(upload).add_done_callback(on_done)
         time.sleep(max(_POLL_SECONDS, (time.thread_time() - started) / _LISTING_SHARE))
 
 

@@ -9,11 +9,12 @@ from apache_beam.transforms.deduplicate import DeduplicatePerKey
 
 from deepsift.pipelines.job import Job
 from deepsift.pipelines.streaming.upkeep import try_to_compact
+from deepsift.transforms.attempts import Deferred, Scan
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected
 from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.steps import Deferred, ScanUploads, SkipFinished, WriteRecords, count
+from deepsift.transforms.steps import CountOutcomes, ScanUploads, SkipFinished, WriteRecords, count
 
 _REMEMBER_SECONDS = 24 * 3600
 _BATCH_RECORDS = 100
@@ -31,7 +32,7 @@ def scan_notices(notices: beam.PCollection[PubsubMessage], job: Job, compact_sec
         | "Unkey" >> beam.Values()
         | SkipFinished(job.output, job.work)
     )
-    scanned = checked.due | ScanUploads(job.settings, job.work, outlast_outages=True)
+    scanned = checked.due | ScanUploads(Scan(job.settings, job.work, outlast_outages=True)) | CountOutcomes()
     (
         scanned.records
         | "Assign writer" >> beam.Map(_with_writer).with_output_types(tuple[int, Record])

@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 from google.cloud import pubsub_v1
 
 from deepsift.pipelines.exits import cause_of
-from deepsift.pipelines.streaming.pool import RETRY_SECONDS, WorkerPool
+from deepsift.pipelines.streaming.dispatch import RETRY_SECONDS, Dispatcher
 from deepsift.pipelines.supervise import Start
 from deepsift.pipelines.terminal import warn
+from deepsift.transforms.attempts import Deferred
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected, read_deferred
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice
-from deepsift.transforms.steps import Deferred
 
 _LEASED_AT_ONCE = 200
 _LEASE_SECONDS = 24 * 3600
@@ -25,8 +25,8 @@ _LAST_ANSWERS_SECONDS = 2
 
 
 class Subscription:
-    def __init__(self, name: str, output: str, pool: WorkerPool) -> None:
-        self._output, self._pool = output, pool
+    def __init__(self, name: str, output: str, dispatcher: Dispatcher) -> None:
+        self._output, self._dispatcher = output, dispatcher
         self._stopping = threading.Event()
         flow = pubsub_v1.types.FlowControl(
             max_messages=_LEASED_AT_ONCE,
@@ -46,7 +46,7 @@ class Subscription:
         """Wait this long for the uploads that have begun, and hand the rest back."""
         self._stopping.set()
         self._pull.cancel()
-        self._pool.close(seconds)
+        self._dispatcher.close(seconds)
         with contextlib.suppress(Exception):  # whatever stays unanswered is sent again
             self._pull.result(_LAST_ANSWERS_SECONDS)
 
@@ -68,14 +68,16 @@ class Subscription:
         except MalformedNoticeError as error:
             keep_rejected(self._output, attributes, data, str(error))
             return
-        if upload and isinstance(outcome := self._pool.submit(upload).result(), Deferred):
+        if upload and isinstance(outcome := self._dispatcher.submit(upload).result(), Deferred):
             warn(f"will try {upload.uri!r} again: {outcome.reason}")
             keep_deferred(self._output, upload, outcome.reason)
 
     def _catch_up_regularly(self) -> NoReturn:
         while True:
             try:
-                outcomes = {note: self._pool.submit(upload) for note, upload in read_deferred(self._output).items()}
+                outcomes = {
+                    note: self._dispatcher.submit(upload) for note, upload in read_deferred(self._output).items()
+                }
                 for note, outcome in outcomes.items():
                     if not isinstance(outcome.result(), Deferred):
                         storage.delete(note)

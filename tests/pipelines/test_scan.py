@@ -14,7 +14,7 @@ import pytest
 
 from deepsift.transforms.bundles import load_bundle, save_bundle
 from tests import media
-from tests.commands import by_name, is_gone, run, running, stored_rows, totals, wait_until
+from tests.commands import by_name, is_gone, run, running, stored_rows, totals, wait_until, workers_of
 
 
 def test_a_backlog_of_five_kinds(tmp_path, talking_clip):
@@ -162,14 +162,16 @@ def test_ctrl_c_keeps_what_is_finished_and_leaves_nothing_behind(workers, backlo
     counts = totals(said)
     assert job.returncode == 130 and "Traceback" not in said
     assert len(stored_rows(tmp_path)) >= counts["inconclusive"] + counts["failed"] - workers > workers
-    assert set(listening) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert listening == []
 
 
-def test_a_dead_worker_ends_the_job_instead_of_hanging_it(backlog, tmp_path, tmp_path_factory, monkeypatch):
+def test_a_dead_worker_is_replaced_and_costs_no_row(backlog, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(temporary := tmp_path_factory.mktemp("temporary")))
-    with running("scan", backlog, "--output", tmp_path, "--workers", 2) as job:
+    with running("scan", f"{backlog}/1??.mp4", "--output", tmp_path, "--workers", 2) as job:
         wait_until(lambda: files_in(tmp_path))
         assert list(temporary.iterdir()) == []  # so a kill could leave nothing behind
-        psutil.Process(job.pid).children()[0].kill()
-        said, _ = job.communicate(timeout=30)
-    assert job.returncode == 1 and "same command again" in said
+        workers_of(job)[0].kill()
+        said, _ = job.communicate(timeout=120)
+    rows = by_name(stored_rows(tmp_path))
+    assert job.returncode == 0, said
+    assert len(rows) == 100 and {row["error_code"] for row in rows.values()} == {None, "not_media"}

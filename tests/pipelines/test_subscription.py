@@ -7,7 +7,6 @@ import time
 from datetime import UTC, datetime
 
 import apache_beam as beam
-import psutil
 import pytest
 from apache_beam.io.gcp.pubsub import PubsubMessage
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -15,14 +14,14 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from deepsift.pipelines.job import Job
 from deepsift.pipelines.streaming.graph import scan_notices
 from deepsift.transforms import read_results
+from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.results.reader import read_files
 from deepsift.transforms.results.set_aside import keep_deferred
 from deepsift.transforms.results.writer import write_records
-from deepsift.transforms.scanner import plan_work
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.work import ScanSettings
+from deepsift.transforms.work import ScanSettings, Work
 from tests import media
-from tests.commands import by_name, run, running, stored_rows, totals, wait_until
+from tests.commands import by_name, run, running, stored_rows, totals, wait_until, workers_of
 from tests.records import record
 
 
@@ -112,7 +111,7 @@ def test_a_kill_and_an_outage_of_the_output_lose_nothing(gcs, bucket, subscripti
     command = ["watch", "--subscription", path, "--output", output, "--workers", 1, "--detectors", "provenance"]
     with running(*command) as watcher:
         assert watcher.stdout.readline().startswith("Watching")
-        for worker in psutil.Process(watcher.pid).children():
+        for worker in workers_of(watcher):
             worker.suspend()
         publish(**upload(gcs, bucket, "killed.mp4", b"text"))
         publish(b"", note="malformed, to show when the stream has got this far")
@@ -144,7 +143,7 @@ def test_the_graph_for_dataflow_drops_repeats_and_compacts(gcs, bucket, tmp_path
     with beam.Pipeline(FnApiRunner()) as pipeline:
         read = pipeline | beam.Create([*notices, notices[0], PubsubMessage(b"", {})])
         timed = read | beam.Map(lambda notice: beam.window.TimestampedValue(notice, 0))
-        scan_notices(timed, Job(output, settings, plan_work(settings, load=False), 1, 0, pipeline.options), 900)
+        scan_notices(timed, Job(output, settings, Work.of(settings, load_bundle()), 1, 0, pipeline.options), 900)
     assert set(by_name(stored_rows(output))) == {"a.mp4", "b.mp4", "earlier"}
     assert len(list(tmp_path.glob("_rejected/*"))) == 1
 
@@ -167,7 +166,7 @@ def test_an_outage_defers_and_a_command_finishes(gcs, bucket, subscription, trit
 
 
 def test_a_bucket_as_input_output_and_bundle(gcs, bucket):
-    from deepsift.transforms.bundles import load_bundle, save_bundle
+    from deepsift.transforms.bundles import save_bundle
 
     save_bundle(load_bundle(), f"gs://{bucket}/bundle")
     for name in ("in/a [1].mp4", "in/deep/b.mp4", "other/c.mp4", "other/d.txt"):

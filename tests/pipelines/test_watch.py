@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from tests import media
-from tests.commands import by_name, is_gone, running, stored_rows, wait_until
+from tests.commands import by_name, is_gone, running, stored_rows, wait_until, workers_of
 
 
 def test_arrivals_slow_writers_and_restarts(tmp_path, talking_clip):
@@ -51,7 +51,7 @@ def test_workers_overlap_let_a_short_upload_pass_and_are_replaced(tmp_path):
 
     with running("watch", inbox, "--output", output, "--settle-seconds", 0.1, "--workers", 2) as watcher:
         assert watcher.stdout.readline().startswith("Watching")
-        workers, held = psutil.Process(watcher.pid).children(), set()
+        workers, held = workers_of(watcher), set()
         for name in ("a.mp4", "b.mp4"):
             shutil.copy(clip, inbox / name)
         while len(held) < 2:  # both are held in mid-upload, which makes the two clips as long as the test needs

@@ -1,43 +1,38 @@
 """What local jobs add to Beam's runner, and the private names that this takes."""
 
-import subprocess
+import os
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import time
+from pathlib import Path
 
-import psutil
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from apache_beam.runners.portability.fn_api_runner.worker_handlers import GrpcServer, WorkerHandlerManager
 
-from deepsift.pipelines.batch.sharing import offer, take
-from deepsift.pipelines.private_names import local_pipeline, loopback_only, unknown_beam_options
-from deepsift.pipelines.supervise import Supervisor
-from deepsift.pipelines.workers import FreezeWatch, FrozenWorkerError, scratch_file
+from deepsift.pipelines.batch.local import largest_first, scan_all
+from deepsift.pipelines.private_names import local_pipeline, unknown_beam_options
 from deepsift.transforms.sources.upload import Upload
 
 UPLOADS = [Upload(f"/{size}", "1", size) for size in range(300)]
 
 
-def test_a_busy_worker_leaves_the_rest_to_the_others():
-    with scratch_file() as path:
-        assert offer(UPLOADS * 2, path) == len(UPLOADS)
-        busy = take(path)
-        assert next(busy) == UPLOADS[-1]
-        with ThreadPoolExecutor(3) as others:
-            taken = [upload for share in others.map(list, [take(path) for _ in range(3)]) for upload in share]
-        assert list(busy) == []
-    assert sorted(taken, key=lambda upload: upload.size_bytes) == UPLOADS[:-1]
+def test_the_largest_go_first_and_each_once():
+    assert list(largest_first(UPLOADS * 2)) == UPLOADS[::-1]
 
 
-def test_a_frozen_worker_ends_the_wait_but_an_idle_one_does_not():
-    with subprocess.Popen(["sleep", "60"]) as idle, subprocess.Popen(["sleep", "60"]) as frozen:
-        workers = [psutil.Process(idle.pid), psutil.Process(frozen.pid)]
-        workers[1].suspend()
-        ending = Supervisor().wait(FreezeWatch(lambda: workers, seconds=0.1).check)
-        idle.kill()
-        frozen.kill()
-    assert isinstance(ending, FrozenWorkerError) and f"process {frozen.pid} " in str(ending)
+def wait_if_a_path(upload):
+    while isinstance(upload, Path) and not upload.exists():
+        time.sleep(0.02)
+    return upload, os.getpid()
+
+
+def test_a_busy_worker_leaves_the_rest_to_the_others(tmp_path):
+    finished = scan_all([tmp_path / "go", *UPLOADS], wait_if_a_path, 2)
+    quick = [next(finished) for _ in UPLOADS]
+    (tmp_path / "go").touch()
+    ((_, busy),) = finished
+    assert sorted(upload.size_bytes for upload, _ in quick) == list(range(300))
+    assert len({worker for _, worker in quick} - {busy}) == 1
 
 
 def test_a_local_pipeline_keeps_no_temporary_folder(tmp_path, monkeypatch):
@@ -45,16 +40,6 @@ def test_a_local_pipeline_keeps_no_temporary_folder(tmp_path, monkeypatch):
     pipeline = local_pipeline(FnApiRunner(), PipelineOptions([]))
     assert list(tmp_path.iterdir()) == []
     assert pipeline.run().state == "DONE"
-
-
-def test_beams_worker_ports_are_on_loopback():
-    with loopback_only():
-        manager = WorkerHandlerManager({}, None)
-        server = GrpcServer(manager.state_servicer, None, manager)
-    ports = {server.control_port, server.data_port, server.state_port, server.logging_port}
-    bound = {link.laddr.ip for link in psutil.Process().net_connections() if link.laddr.port in ports}
-    server.close()
-    assert bound and bound <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
 @pytest.mark.parametrize(("flag", "is_known"), [("--max_num_workers=2", True), ("--max_num_work=2", False)])

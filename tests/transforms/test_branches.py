@@ -17,7 +17,9 @@ PEOPLE = ("face", "speech", "lip")
 
 def reasons(record):
     """Of the detectors of people."""
-    return {a.signal or a.branch: a.reason for a in record.abstentions if a.branch in PEOPLE}
+    return {
+        a.signal or a.branch: a.reason for a in record.abstentions if a.branch in PEOPLE and a.reason != "switched_off"
+    }
 
 
 def facts(record):

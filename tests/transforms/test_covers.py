@@ -90,12 +90,14 @@ class TestScans:
 
     def test_a_caption_on_the_mouth_leaves_only_the_face_to_judge(self, frames, scan_frames):
         record = scan_frames(covers.covered(frames, covers.caption), "mouth")
-        assert [(a.branch, a.reason) for a in record.abstentions] == [("lip", "mouth_covered")]
+        assert [(a.branch, a.reason) for a in record.abstentions if a.reason != "switched_off"] == [
+            ("lip", "mouth_covered")
+        ]
         assert record.face_score < 0.5 and record.facts == []
 
     def test_a_sticker_leaves_nothing_to_judge(self, frames, scan_frames):
         record = scan_frames(covers.covered(frames, covers.sticker), "sticker")
-        assert {a.reason for a in record.abstentions} == {"mouth_covered", "face_covered"}
+        assert {a.reason for a in record.abstentions} == {"mouth_covered", "face_covered", "switched_off"}
         assert record.verdict == "inconclusive"
 
     def test_only_the_uncovered_time_is_judged(self, frames, scan_frames):

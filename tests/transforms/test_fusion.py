@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepsift.serving.errors import ModelError
-from deepsift.transforms.results.record import Box, FaceTrack, Span, from_table, to_table
+from deepsift.transforms.results.record import Abstention, Box, FaceTrack, Span, from_table, to_table
 from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
@@ -97,9 +97,26 @@ def test_stills_have_their_own_threshold_or_are_not_judged():
     assert apply_policy(still, policy).score == pytest.approx(0.5)
 
 
-def test_a_model_that_returns_nan_is_our_fault():
-    with pytest.raises(ModelError):
-        signals_from(face_gru=float("nan"))
+@pytest.mark.parametrize(
+    "rules",
+    [
+        BranchPolicy({"a": Cue({"speech_signal": 1}, flags=False)}, 2.5, 2),
+        BranchPolicy({"a": Cue({"speech_signal": 0})}, 2.5, 2),
+        BranchPolicy({"a": Cue({"speech_signal": 1}, discount=1e9)}, 2.5, 2),
+        BranchPolicy({"a": Cue({"speech_signal": 1})}, np.inf, 2),
+        BranchPolicy({}, 2.5, 2),
+    ],
+)
+def test_a_detector_that_cannot_flag_abstains_until_a_policy_lets_it(rules):
+    row = apply_policy(record(spans=spans("speech", [9])), Policy({"speech": rules}))
+    assert (row.verdict, row.scores, row.abstentions) == ("inconclusive", [], [Abstention("speech", "cannot_flag")])
+    rescored = apply_policy(row, POLICY)
+    assert (rescored.verdict, rescored.abstentions) == ("flagged", [])
+
+
+def test_a_policy_that_holds_nan_is_refused():
+    with pytest.raises(ModelError, match="NaN"):
+        Policy.from_json(Policy({"speech": BranchPolicy({"a": Cue({"x": 1}, centre=np.nan)}, 2.5, 2)}).to_json())
 
 
 @given(st.lists(st.floats(-50, 50), max_size=20), st.lists(st.floats(-50, 50), max_size=20), st.floats(-5, 5))

@@ -60,7 +60,7 @@ def drawn_caption(record, reason, path):
 def judge(scan, path):
     record = scan(path, detectors=["generated"])
     reasons = [reason for reason in record.reasons if reason != "generated_texture"]  # the scenery is no photograph
-    return reasons or [abstention.reason for abstention in record.abstentions]
+    return reasons or [abstention.reason for abstention in record.abstentions if abstention.branch == "generated"]
 
 
 @settings(max_examples=20)

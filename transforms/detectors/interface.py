@@ -51,6 +51,7 @@ class Detector:
     signals: ClassVar[Mapping[str, str]] = {}  # what each measures
     facts: ClassVar[Mapping[str, str]] = {}  # what each states
     raising_facts: ClassVar[Mapping[Fact, str]] = {}  # that raise an upload in the queue, with the reason that says why
+    networks: ClassVar[tuple[str, ...]] = ()  # of the bundle, which a stream loads before its first upload
 
     def __init_subclass__(cls) -> None:
         _classes[cls.branch] = cls
@@ -99,11 +100,15 @@ class Detector:
         return list(importlib.import_module(f"{folder}.evidence").figures(case))
 
 
+def shipped_detectors() -> list[str]:
+    return [folder.name for folder in pkgutil.iter_modules(detectors.__path__) if folder.ispkg]
+
+
 def known_detectors() -> dict[str, type[Detector]]:
     """Each folder's detector, and any other subclass that has been imported, by branch."""
-    for folder in pkgutil.iter_modules(detectors.__path__):
-        if folder.ispkg and folder.name not in _classes:
-            importlib.import_module(f"{detectors.__name__}.{folder.name}.detector")
+    for name in shipped_detectors():
+        if name not in _classes:
+            importlib.import_module(f"{detectors.__name__}.{name}.detector")
     return dict(sorted(_classes.items()))
 
 

@@ -28,7 +28,7 @@ from deepsift.transforms.verdicts.policy import FLAGGED_FROM, BranchPolicy, Poli
 _RUN_LENGTHS = (2, 8)  # in spans of about four seconds; a whole track is a run too
 _TYPICAL_THRESHOLD = 2.5
 _ROUNDING = 1e-9
-_NO_WEIGHED_SIGNAL = "no_weighed_signal"
+_NO_WEIGHED_SIGNAL, _CANNOT_FLAG = "no_weighed_signal", "cannot_flag"
 
 
 @dataclass(frozen=True)
@@ -48,16 +48,16 @@ def apply_policy(record: Record, policy: Policy) -> Record:
     runs_of: dict[str, list[Run]] = {}
     signals: list[Signal] = []
     segments = [segment for segment in record.segments if segment.signal]
-    abstentions = [abstention for abstention in record.abstentions if abstention.reason != _NO_WEIGHED_SIGNAL]
+    abstentions = [entry for entry in record.abstentions if entry.reason not in (_NO_WEIGHED_SIGNAL, _CANNOT_FLAG)]
     for branch in dict.fromkeys(span.branch for span in record.spans):
         spans = [span for span in record.spans if span.branch == branch]
-        runs = branch_runs(record, branch, policy)
+        rules, runs = _rules(record, branch, policy), branch_runs(record, branch, policy)
         signals += (_mean_signals(spans) | _mean_signals(runs[-1].spans if runs else [])).values()
-        if runs and (rules := policy.branches[branch].for_media(record.media_type)):
+        if runs and rules:
             runs_of[branch] = runs
             segments += _suspect_segments(runs, rules)
         else:
-            abstentions.append(Abstention(branch, _NO_WEIGHED_SIGNAL))
+            abstentions.append(Abstention(branch, _CANNOT_FLAG if rules and not rules.can_flag else _NO_WEIGHED_SIGNAL))
     scores = [BranchScore(branch, runs[-1].score, _judged_seconds(runs)) for branch, runs in runs_of.items()]
     by_track = {branch: {run.spans[0].track: run.score for run in runs} for branch, runs in runs_of.items()}
     flagging = [run for runs in runs_of.values() for run in runs if run.score >= FLAGGED_FROM]
@@ -74,9 +74,15 @@ def apply_policy(record: Record, policy: Policy) -> Record:
 
 def branch_runs(record: Record, branch: str, policy: Policy) -> list[Run]:
     """Weakest first. The last decides, so nothing genuine dilutes a forgery."""
-    rules = policy.branches[branch].for_media(record.media_type) if branch in policy.branches else None
-    runs = weigh_runs([span for span in record.spans if span.branch == branch], rules) if rules else ()
+    rules = _rules(record, branch, policy)
+    if not (rules and rules.can_flag):  # its low score would vouch for any forgery
+        return []
+    runs = weigh_runs([span for span in record.spans if span.branch == branch], rules)
     return sorted(runs, key=lambda run: (run.score, run.evidence))
+
+
+def _rules(record: Record, branch: str, policy: Policy) -> BranchPolicy | None:
+    return policy.branches[branch].for_media(record.media_type) if branch in policy.branches else None
 
 
 def weigh_runs(spans: Sequence[Span], rules: BranchPolicy) -> Iterator[Run]:

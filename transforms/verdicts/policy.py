@@ -9,7 +9,7 @@ from typing import Any
 from deepsift.serving.bundle import short_digest
 from deepsift.serving.errors import ModelError
 from deepsift.transforms.results.record import MediaType, Span
-from deepsift.transforms.signals import logit_of, sigmoid
+from deepsift.transforms.signals import MAX_LOGIT, logit_of, sigmoid
 
 FLAGGED_FROM = 0.5
 
@@ -46,6 +46,16 @@ class BranchPolicy:
     share: float = 1.0  # of the false-alarm rate, against the other branches' shares; 0 is never calibrated
     full_seconds: float = 3.0  # a span with less to judge counts for less
     image: "BranchPolicy | None" = None  # for stills, which are not judged without it
+
+    @cached_property
+    def can_flag(self) -> bool:
+        """Not if each cue is barred from it, has no weight, or stays under the threshold whatever its signals say."""
+        return any(
+            cue.flags
+            and any(cue.weights.values())
+            and (MAX_LOGIT - cue.centre) / cue.spread - cue.discount >= self.threshold
+            for cue in self.cues.values()
+        )
 
     def evidence(self, span: Span, cue: Cue) -> float | None:
         strength = cue.strength(span)
@@ -91,4 +101,8 @@ def _branch_policy(cues: Mapping[str, Any], image: Mapping[str, Any] | None = No
     )
     if policy.slope <= 0 or any(cue.spread <= 0 or min(cue.weights.values()) < 0 for cue in policy.cues.values()):
         raise ValueError("slopes and spreads must be positive, and weights must not be negative")
+    for cue in policy.cues.values():
+        in_cue = [cue.centre, cue.spread, cue.discount, *cue.weights.values(), *cue.typical.values()]
+        if any(map(math.isnan, [*in_cue, policy.threshold, policy.slope])):
+            raise ValueError("it holds NaN")
     return policy

@@ -44,6 +44,7 @@ class FaceDetector(Detector):
     """Holds at most a span and a half of crops for each track."""
 
     branch = "face"
+    networks = ("face_encoder", "face_track", "face_transformer")
     explanation = Explanation(
         "a face shows traces of having been swapped or redrawn",
         "Beauty filters, heavy make-up and hard compression leave similar traces.",

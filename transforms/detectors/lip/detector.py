@@ -30,6 +30,7 @@ class LipDetector(Detector):
     """Each picture track is judged against the first sound track that holds speech."""
 
     branch = "lip"
+    networks = ("speech_encoder", "lip_predictor", "voice_embedder", "face_embedder", "mouth_encoder", "lip_sub_models")
     explanation = Explanation(
         "the mouth looks regenerated or does not move with the speech",
         "Honest dubbing, or narration over someone else who talks, looks the same.",

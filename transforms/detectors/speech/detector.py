@@ -24,6 +24,7 @@ _OTHER_CAUSES = "Noise suppression, voice effects and very low bit rates leave s
 
 class SpeechDetector(Detector):
     branch = "speech"
+    networks = ("speech_encoder", "speech_probe", "speech_cnn", "speech_texture")
     explanation = Explanation("the voice shows traces of synthesis", _OTHER_CAUSES)
     reasons: ClassVar = {
         "vocoder_comb": Explanation(

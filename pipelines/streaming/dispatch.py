@@ -1,4 +1,4 @@
-"""The worker processes of a local stream, which scan each version of an upload once."""
+"""Handing a local stream's uploads to the pool, each version once."""
 
 import concurrent.futures
 import contextlib
@@ -10,9 +10,11 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from deepsift.pipelines.job import Job
-from deepsift.pipelines.streaming.process import WorkerProcess
-from deepsift.pipelines.streaming.single import Outcome
+from deepsift.pipelines.streaming.task import scan_and_commit
 from deepsift.pipelines.supervise import Start
+from deepsift.pipelines.terminal import warn
+from deepsift.transforms.attempts import Outcome, Scan, scan_in_pool
+from deepsift.transforms.pool import Pool
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources.upload import Upload
@@ -28,12 +30,12 @@ class _Task(NamedTuple):
     outcome: Future[Outcome | None]
 
 
-class WorkerPool:
+class Dispatcher:
     """`job.workers` processes, and a spare one for an upload that would wait behind far larger ones."""
 
-    def __init__(self, job: Job, command: str, *, newest_first: bool) -> None:
-        self._job = job
-        self._processes = [WorkerProcess(job, command) for _ in range(job.workers + 1)]
+    def __init__(self, job: Job, *, newest_first: bool) -> None:
+        scan = Scan(job.settings, job.work, outlast_outages=True)
+        self._job, self._scan = job, functools.partial(scan_and_commit, scan, job.output, job.notify)
         self._finished = finished_ids(job.output)
         self._unfinished: dict[str, _Task] = {}
         self._begun: set[Future[Outcome | None]] = set()
@@ -41,19 +43,18 @@ class WorkerPool:
         self._waiting_small: queue.Queue[_Task] = type(self._waiting)()
         self._lock = threading.Lock()
         self._is_closed = False
-        for process in self._processes:
-            process.wait_until_ready()
+        self._pool = Pool(job.workers + 1, scan.warm_up)
+        self._pool.wait_until_ready()
 
     def start(self, start: Start) -> None:
-        for number, process in enumerate(self._processes):
-            start(functools.partial(self._serve, process, self._waiting if number else self._waiting_small))
+        for waiting in [self._waiting_small, *[self._waiting] * self._job.workers]:
+            start(functools.partial(self._serve, waiting))
 
-    @property
-    def known_rows(self) -> int:
+    def count_rows(self) -> int:
         return len(self._finished)
 
     def submit(self, upload: Upload) -> Future[Outcome | None]:
-        """The outcome is None if the upload has a row already. A closed pool cancels it."""
+        """The outcome is None if the upload has a row already. After `close`, it is cancelled."""
         task = _Task(upload, Future())
         with self._lock:
             if upload.key in self._unfinished:
@@ -75,20 +76,21 @@ class WorkerPool:
         concurrent.futures.wait(begun, seconds)
         for task in unfinished:
             task.outcome.cancel()
+        self._pool.close()
 
     def _is_behind_larger(self, upload: Upload) -> bool:
         latest = itertools.islice(reversed(self._unfinished.values()), _COMPARED_UPLOADS)
         sizes = (task.upload.size_bytes or 0 for task in latest)
         return sum(size > _FAR_LARGER * (upload.size_bytes or 0) for size in sizes) >= self._job.workers
 
-    def _serve(self, process: WorkerProcess, waiting: queue.Queue[_Task]) -> None:
+    def _serve(self, waiting: queue.Queue[_Task]) -> None:
         while True:
             upload, future = waiting.get()
             with self._lock:
                 if self._is_closed:
                     continue
                 self._begun.add(future)
-            outcome = process.scan(upload)
+            outcome = scan_in_pool(self._pool, self._scan, upload, warn)
             with self._lock:
                 self._begun.remove(future)
                 del self._unfinished[upload.key]

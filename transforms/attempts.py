@@ -1,0 +1,115 @@
+"""From an upload to its outcome, whatever goes wrong on the way. Beam's steps and a local stream both call this."""
+
+import contextlib
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from deepsift.serving.errors import ModelError, ModelUnavailableError
+from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.keyed import with_keys_of
+from deepsift.transforms.pool import Pool, WorkerLostError
+from deepsift.transforms.results.record import Record
+from deepsift.transforms.scanner import Scanner, shared_scanner
+from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.timing import StageTimes
+from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.work import ScanSettings, Work
+
+Result = TypeVar("Result")
+
+_ATTEMPTS = 3
+_STEP_SECONDS = 600
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """An upload that has no row yet, through no fault of its own."""
+
+    upload: Upload
+    reason: str
+
+
+Outcome = Record | Deferred
+
+
+class Attempt(NamedTuple):
+    outcome: Outcome
+    seconds: dict[str, float]  # by stage
+    retries: int  # of requests to the model server
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Scans an upload and judges its signals. A model's fault is raised, since it would strike every upload."""
+
+    settings: ScanSettings
+    work: Work
+    outlast_outages: bool = False  # an unreachable model server defers the upload instead
+    in_pool: bool = True  # where a step that hangs may end the process
+
+    def __call__(self, upload: Upload, blame: UploadError | None = None) -> Attempt:
+        """With `blame`, the upload fails unread, provided that the models load without it."""
+        patience = self.settings.triton.patience_seconds if self.settings.triton else 0
+        times, scanner = _TimesWithAlarm(_STEP_SECONDS + 2 * patience) if self.in_pool else StageTimes(), None
+        try:
+            scanner = self._scanner()
+            if blame:
+                scanner.warm_up()
+            record = scanner.failed(upload, blame) if blame else scanner.signals(upload, times)
+            outcome: Outcome = with_keys_of(upload, apply_policy(record, self.work.policy))
+        except Exception as error:
+            is_outage = self.outlast_outages and isinstance(error, ModelUnavailableError)
+            if isinstance(error, ModelError) and not is_outage:
+                raise
+            _log.warning("deferring %s", upload.uri, exc_info=True)
+            outcome = Deferred(upload, f"{type(error).__name__}: {error}")
+        return Attempt(outcome, times.seconds, scanner.models.take_retries() if scanner else 0)
+
+    def warm_up(self) -> None:
+        with contextlib.suppress(Exception):  # a fault that lasts is met again by the first upload
+            self._scanner().warm_up()
+
+    def _scanner(self) -> Scanner:
+        return shared_scanner(self.settings, self.work.model_version)
+
+
+def scan_in_pool(
+    pool: Pool, scan: Callable[..., Result], upload: Upload, warn: Callable[[str], object] = _log.warning
+) -> Result:
+    """`scan` takes the arguments of a `Scan`. An upload that costs one worker after another is blamed for it."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return pool.run(scan, upload)
+        except WorkerLostError as error:
+            cause = str(error)
+            warn(f"a worker process died or froze on {upload.uri!r} ({cause})")
+    blame = UploadError(ErrorCode.WORKER_LOST, f"{_ATTEMPTS} worker processes died or froze on it ({cause})")
+    try:
+        return pool.run(scan, upload, blame)
+    except WorkerLostError as error:
+        raise RuntimeError(f"a worker process dies even without an upload ({error})") from None
+
+
+class _TimesWithAlarm(StageTimes):
+    """The kernel ends a process that stays too long in one step, even in native code.
+
+    Decoding is exempt, since it waits for storage and has limits of its own.
+    """
+
+    def __init__(self, step_seconds: float) -> None:
+        super().__init__()
+        self._step_seconds = round(min(step_seconds, 2**30))
+
+    @contextlib.contextmanager
+    def of(self, stage: str) -> Iterator[None]:
+        was_set = signal.alarm(0 if stage == "decode" else self._step_seconds)
+        try:
+            with super().of(stage):
+                yield
+        finally:
+            signal.alarm(self._step_seconds if was_set else 0)
