@@ -67,6 +67,7 @@ def build_parser() -> argparse.ArgumentParser:
     rescore = command("rescore", "results:rescore", "apply a bundle's thresholds to stored signals")
     rescore.add_argument("results", metavar="DIR")
     rescore.add_argument("--models", required=True, metavar="BUNDLE", help=_BUNDLE)
+    _add_notify(rescore)
 
     report = command("report", "results:report", "write a review page for the results")
     report.add_argument("results", metavar="DIR")

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from deepsift.serving.errors import ModelError, ModelUnavailableError
-from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.errors import DecoderError, ErrorCode, UploadError
 from deepsift.transforms.keyed import with_keys_of
+from deepsift.transforms.media.sandbox.process import SandboxError
 from deepsift.transforms.pool import Pool, WorkerLostError
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.scanner import Scanner, shared_scanner
@@ -22,6 +23,7 @@ Result = TypeVar("Result")
 
 _ATTEMPTS = 3
 _STEP_SECONDS = 600
+_CAUSE_LETTERS = 200
 
 _log = logging.getLogger(__name__)
 
@@ -45,7 +47,7 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class Scan:
-    """Scans an upload and judges its signals. A model's fault is raised, since it would strike every upload."""
+    """Scans an upload and judges its signals. A fault of the models or of the decoder's code is raised."""
 
     settings: ScanSettings
     work: Work
@@ -64,7 +66,7 @@ class Scan:
             outcome: Outcome = with_keys_of(upload, apply_policy(record, self.work.policy))
         except Exception as error:
             is_outage = self.outlast_outages and isinstance(error, ModelUnavailableError)
-            if isinstance(error, ModelError) and not is_outage:
+            if isinstance(error, ModelError | DecoderError) and not is_outage:
                 raise
             _log.warning("deferring %s", upload.uri, exc_info=True)
             outcome = Deferred(upload, f"{type(error).__name__}: {error}")
@@ -81,14 +83,19 @@ class Scan:
 def scan_in_pool(
     pool: Pool, scan: Callable[..., Result], upload: Upload, warn: Callable[[str], object] = _log.warning
 ) -> Result:
-    """`scan` takes the arguments of a `Scan`. An upload that costs one worker after another is blamed for it."""
-    for _ in range(_ATTEMPTS):
+    """`scan` takes the arguments of a `Scan`. An upload is blamed if every attempt breaks its worker or decoder."""
+    for attempts_left in reversed(range(_ATTEMPTS)):
         try:
             return pool.run(scan, upload)
+        except SandboxError:  # it has not seen the upload
+            if not attempts_left:
+                raise
+        except DecoderError as error:
+            last_line = str(error).strip().rpartition("\n")[2][-_CAUSE_LETTERS:]
+            blame = UploadError(ErrorCode.DECODER_CRASHED, f"the decoder failed ({last_line})")
         except WorkerLostError as error:
-            cause = str(error)
-            warn(f"a worker process died or froze on {upload.uri!r} ({cause})")
-    blame = UploadError(ErrorCode.WORKER_LOST, f"{_ATTEMPTS} worker processes died or froze on it ({cause})")
+            blame = UploadError(ErrorCode.WORKER_LOST, f"its worker process died or froze ({error})")
+            warn(f"{upload.uri!r}: {blame}")
     try:
         return pool.run(scan, upload, blame)
     except WorkerLostError as error:

@@ -6,7 +6,8 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import IO, Any
 
@@ -25,7 +26,7 @@ from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.media.decoder import Decoder, Media
 from deepsift.transforms.results.record import Attribute, Record, Status
 from deepsift.transforms.sources.content import Content, HeldUpload
-from deepsift.transforms.sources.upload import Upload, as_text
+from deepsift.transforms.sources.upload import MISSING, Upload, as_text
 from deepsift.transforms.timing import StageTimes
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.work import ScanSettings, Work, augmented
@@ -68,17 +69,21 @@ class Scanner:
 
     def signals(self, upload: Upload, times: StageTimes | None = None) -> Record:
         """The upload's record before any policy, `failed` if it is at fault. Faults of storage or models are raised."""
-        attributes = upload.all_attributes()
+        attributes = upload.all_attribute_pairs()
         with self._decoder() as decoder:
             started = time.monotonic()
             outcome = self._outcome(upload, decoder, times or StageTimes())
+        if outcome.get("error_code") == ErrorCode.ARCHIVED:  # so that the row hides no verdict, and a rerun tries again
+            upload = replace(upload, version=MISSING)
         return self._record(upload, attributes, time.monotonic() - started, outcome)
 
     def failed(self, upload: Upload, error: UploadError) -> Record:
         """The record of an upload that cannot be read safely."""
-        return self._record(upload, upload.all_attributes(), 0.0, _columns_of(Status.FAILED, error))
+        return self._record(upload, upload.all_attribute_pairs(), 0.0, _columns_of(Status.FAILED, error))
 
-    def _record(self, upload: Upload, attributes: Mapping[str, str], seconds: float, outcome: dict[str, Any]) -> Record:
+    def _record(
+        self, upload: Upload, attributes: Sequence[tuple[str, str]], seconds: float, outcome: dict[str, Any]
+    ) -> Record:
         scope = self.work.scope(was_cut=outcome.get("error_code") == ErrorCode.DURATION_LIMIT)
         return Record(
             scan_id=self.work.scan_id(upload, scope),
@@ -86,7 +91,7 @@ class Scanner:
             source_version=upload.version,
             uploaded_at=upload.uploaded_at,
             size_bytes=upload.size_bytes,
-            attributes=[Attribute(as_text(key), as_text(value)) for key, value in sorted(attributes.items())],
+            attributes=[Attribute(as_text(key), as_text(value)) for key, value in attributes],
             model_version=self.work.model_version,
             policy_version=self.work.policy.version,
             scanned_at=datetime.now(UTC),

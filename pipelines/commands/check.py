@@ -10,9 +10,10 @@ from deepsift.pipelines.exits import DONE, WORK_REMAINS, cause_of
 from deepsift.pipelines.report import wording
 from deepsift.pipelines.terminal import printable, score_text, warn
 from deepsift.serving.errors import ModelError
+from deepsift.transforms.media.sandbox.process import SandboxError
 from deepsift.transforms.results.record import Record, to_json
 from deepsift.transforms.scanner import shared_scanner
-from deepsift.transforms.sources.listing import Unlisted, distinct_uploads, resolve_input
+from deepsift.transforms.sources.listing import Unlisted, merged_uploads, resolve_input
 from deepsift.transforms.sources.storage import InputError
 
 _STRETCHES_SHOWN = 5
@@ -23,12 +24,12 @@ def check(arguments: argparse.Namespace) -> int:
     inputs = [resolve_input(given) for given in arguments.inputs]
     scanner, status, found = shared_scanner(settings_from(arguments)), DONE, None
     warn_of_missing_detectors(arguments, scanner.work)
-    for found in distinct_uploads(inputs):
+    for found in merged_uploads(inputs):
         try:
             if isinstance(found, Unlisted):
                 raise OSError(found.reason)
             record = scanner.scan(found)
-        except ModelError:
+        except (ModelError, SandboxError):
             raise
         except Exception as error:
             warn(f"not checked: {found.uri}: {cause_of(error)}")

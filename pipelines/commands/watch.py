@@ -27,7 +27,7 @@ def watch(arguments: argparse.Namespace) -> int:
     subscription, folder = arguments.subscription, arguments.folder and storage.absolute(arguments.folder)
     if subscription and not re.fullmatch(r"projects/[^/]+/subscriptions/[^/]+", subscription):
         raise UsageError(f"--subscription takes projects/PROJECT/subscriptions/NAME, not {subscription}")
-    if not subscription and not (folder and storage.filesystem(folder).isdir(folder)):
+    if not subscription and not (folder and storage.is_folder(folder)):
         raise UsageError(f"{arguments.folder}: no such folder")
     job = job_from(arguments, arguments.output)
     job.options.view_as(StandardOptions).streaming = bool(subscription)

@@ -26,9 +26,19 @@ if "--multiprocessing-fork" in sys.argv:
     from deepsift.transforms.detectors.provenance.detector import ProvenanceDetector
     attempts._STEP_SECONDS, ProvenanceDetector.on_file = 1, lambda *_: time.sleep(600)
 """
+DECODER_FAULT = """
+import sys
+if "--multiprocessing-fork" in sys.argv:
+    from deepsift.transforms.media import decoder
+    from deepsift.transforms.media.sandbox.process import DecoderError, SandboxError
+    def fail(*_):
+        raise {}("a cause")
+    decoder.Decoder.run = fail
+"""
 DIES_AT_LOADING = """
 import os, sys
-sys.addaudithook(lambda event, arguments: event == "open" and str(arguments[0]).endswith(".onnx") and os._exit(9))
+if "--multiprocessing-fork" in sys.argv:
+    sys.addaudithook(lambda event, arguments: event == "open" and str(arguments[0]).endswith(".onnx") and os._exit(9))
 """
 CLUSTER = "from apache_beam.runners.portability.fn_api_runner import FnApiRunner as Runner"  # under a name not ours
 CHEAP = ["--detectors", "provenance"]
@@ -91,7 +101,18 @@ def test_a_step_that_hangs(talking_clip, inject, tmp_path):
     assert (row["status"], row["error_code"], row["verdict"]) == ("failed", "worker_lost", None)
 
 
-def test_no_upload_is_blamed_for_models_that_kill_every_worker(uploads, inject, tmp_path):
-    inject(f"import sys\nif '--multiprocessing-fork' in sys.argv: exec({DIES_AT_LOADING!r})")
+def test_a_fault_in_the_decoders_code_fails_its_upload(uploads, inject, tmp_path):
+    inject(DECODER_FAULT.format("DecoderError"))
+    run("scan", uploads / "a.mp4", "--output", tmp_path / "results", *CHEAP)
+    assert codes(tmp_path / "results") == {"a.mp4": "decoder_crashed"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [(DIES_AT_LOADING, "even without an upload"), (DECODER_FAULT.format("SandboxError"), "a cause")],
+    ids=["models", "sandbox"],
+)
+def test_no_upload_is_blamed_for_what_stops_every_worker(fault, words, uploads, inject, tmp_path):
+    inject(fault)
     done = run("scan", uploads / "a.mp4", "--output", tmp_path / "results", *CHEAP, status=1)
-    assert "even without an upload" in done.stderr and not stored_rows(tmp_path / "results")
+    assert words in done.stderr and not stored_rows(tmp_path / "results")

@@ -153,7 +153,11 @@ def test_repeated_kills_lose_and_repeat_nothing(backlog, tmp_path):
 def test_ctrl_c_keeps_what_is_finished_and_leaves_nothing_behind(workers, backlog, tmp_path):
     with running("scan", backlog, "--output", tmp_path, "--workers", workers) as job:
         wait_until(lambda: files_in(tmp_path))
-        time.sleep(0.5)
+        begun = set()
+        while len(begun) < 12:  # so that finished rows wait for their commit
+            opened = (file.path for worker in workers_of(job) for file in worker.open_files())
+            begun.update(path for path in opened if path.startswith(str(backlog)))
+            time.sleep(0.02)
         family = psutil.Process(job.pid).children(recursive=True)
         listening = [link.laddr.ip for link in psutil.Process(job.pid).net_connections() if link.status == "LISTEN"]
         os.killpg(job.pid, signal.SIGINT)

@@ -89,9 +89,6 @@ class Upload:
         metadata = links.cleaned(s3.head(self.uri)["Metadata"])
         return replace(self, attributes={**metadata, **self.attributes}).attribute_pairs
 
-    def all_attributes(self) -> Mapping[str, str]:
-        return dict(self.all_attribute_pairs())
-
     def open(self, limits: Limits = Limits()) -> IO[bytes]:  # noqa: B008
         """Seekable access to exactly this version."""
         if self.version == MISSING:
