@@ -28,7 +28,7 @@ from deepsift.transforms.media.values import (
 
 T = TypeVar("T")
 
-# By name, so that this process loads none of the libraries that parse uploads.
+# By name, so that this process need not load the libraries that parse uploads.
 _DECODE, _INSPECT = "deepsift.transforms.media.child:decode", "deepsift.transforms.media.child:inspect"
 _MOST_SAMPLES, _LOUDEST_SAMPLE = 2**26, 2**17
 _MAY_BE_THE_MACHINES_FAULT = {

@@ -19,7 +19,7 @@ _MPEG_SYSTEMS = {"mpegts", "mpeg"}
 _MAY_JUMP = {*_MPEG_SYSTEMS, "ogg", "wtv", "flv", "live_flv"}
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 _FORGIVEN_AUDIO_PACKETS = 2  # a recording may begin and end in the middle of one
-_SPARE_BYTES = 2**26
+_SPARE_BYTES = 2**25
 
 
 class Pass:
@@ -58,7 +58,7 @@ class Pass:
             except MemoryError:
                 raise
             except PYAV_ERRORS:
-                np.empty(_SPARE_BYTES, np.uint8)  # raises if memory ran out, which decoders report as bad data
+                _check_memory(stream)
                 frames = []
                 # Neither a recording that starts between key frames nor a tag between joined files is damage.
                 bad += bool(good) and (self.has_times or not bytes(packet).startswith(_TAGS))
@@ -98,3 +98,9 @@ class Pass:
             reason = getattr(error, "strerror", None) or error
             self._note(UploadError(ErrorCode.DAMAGED, f"unreadable after {tally.end_seconds:.1f} s: {reason}"))
             return None
+
+
+def _check_memory(stream: av.stream.Stream) -> None:
+    """Raises if there is no room for another frame, which decoders report as bad data."""
+    frame_bytes = 3 * stream.width * stream.height if isinstance(stream, av.VideoStream) else 0
+    np.empty(_SPARE_BYTES + frame_bytes, np.uint8)
