@@ -45,7 +45,7 @@ variable "triton" {
 }
 
 variable "notify" {
-  description = "Whether to create a topic for flagged uploads, and let the jobs publish to it."
+  description = "Whether to create a topic and a subscription for flagged uploads, and let the jobs publish to it."
   type        = bool
   default     = false
 }
@@ -79,7 +79,7 @@ output "environment" {
     export SUBSCRIPTION=${google_pubsub_subscription.uploads.id} WORKER=${google_service_account.worker.email}
     export SUBNETWORK=${google_compute_subnetwork.workers.self_link} WORKER_RANGE=${google_compute_subnetwork.workers.ip_cidr_range}
     export BUILDER=${google_service_account.builder.id} SOURCES=gs://${google_storage_bucket.sources.name}
-    export FLAGGED=${join("", google_pubsub_topic.flagged[*].id)}
+    export FLAGGED=${join("", google_pubsub_topic.flagged[*].id)} EVENTS=${join("", google_pubsub_subscription.flagged[*].id)}
     export MODEL_REPOSITORY=${local.release}/triton TRITON_IP=${join("", google_compute_address.triton[*].address)}
   END
 }

@@ -35,9 +35,22 @@ resource "google_pubsub_topic" "flagged" {
   depends_on = [google_project_service.apis]
 }
 
+# A topic drops whatever is published while it has no subscription.
+resource "google_pubsub_subscription" "flagged" {
+  count                      = var.notify ? 1 : 0
+  name                       = "deepsift-flagged"
+  topic                      = google_pubsub_topic.flagged[0].id
+  ack_deadline_seconds       = 60
+  message_retention_duration = "604800s"
+  expiration_policy {
+    ttl = "" # never
+  }
+}
+
 resource "google_pubsub_topic_iam_member" "worker_publishes" {
-  count  = var.notify ? 1 : 0
-  topic  = google_pubsub_topic.flagged[0].id
-  role   = "roles/pubsub.publisher"
-  member = google_service_account.worker.member
+  count      = var.notify ? 1 : 0
+  topic      = google_pubsub_topic.flagged[0].id
+  role       = "roles/pubsub.publisher"
+  member     = google_service_account.worker.member
+  depends_on = [google_pubsub_subscription.flagged]
 }

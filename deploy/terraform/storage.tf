@@ -3,6 +3,10 @@ resource "google_storage_bucket" "results" {
   location                    = var.region
   uniform_bucket_level_access = true
   public_access_prevention    = "enforced"
+  # By default, Cloud Storage could restore an erased row for a week.
+  soft_delete_policy {
+    retention_duration_seconds = 0
+  }
 }
 
 # Dataflow's staging and temporary files.
@@ -12,6 +16,9 @@ resource "google_storage_bucket" "work" {
   uniform_bucket_level_access = true
   public_access_prevention    = "enforced"
   force_destroy               = true
+  soft_delete_policy {
+    retention_duration_seconds = 0
+  }
 }
 
 # Templates, bundles and the Triton repository: what the jobs may read but not change.
