@@ -3,6 +3,9 @@
 import argparse
 import itertools
 import json
+import math
+import signal
+import sys
 from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
@@ -22,6 +25,7 @@ def query(arguments: argparse.Namespace) -> int:
     shipped = shipped_queries()
     if arguments.sql not in shipped and len(arguments.sql.split()) < 2:
         raise UsageError(f"there is no query named {arguments.sql!r}; give SQL, or one of {', '.join(shipped)}")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the spilled rows go first
     try:
         with run_query(results_folder(arguments), shipped.get(arguments.sql, arguments.sql)) as answer:
             for line in _json_lines(answer) if arguments.json else _table(answer):
@@ -33,7 +37,17 @@ def query(arguments: argparse.Namespace) -> int:
 
 
 def _json_lines(answer: pa.RecordBatchReader) -> Iterator[str]:
-    return (json.dumps(row, default=_plain) for batch in answer for row in batch.to_pylist())
+    names = _distinct(answer.schema.names)
+    return (json.dumps(_plain(row)) for batch in answer for row in batch.rename_columns(names).to_pylist())
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A name that is repeated gets the first free number, as in `uri_1`."""
+    distinct: list[str] = []
+    for name in names:
+        numbered = (f"{name}_{number}" for number in itertools.count(1))
+        distinct.append(next(new for new in numbered if new not in names + distinct) if name in distinct else name)
+    return distinct
 
 
 def _table(answer: pa.RecordBatchReader) -> Iterator[str]:
@@ -47,11 +61,23 @@ def _table(answer: pa.RecordBatchReader) -> Iterator[str]:
 
 def _cell(value: object) -> str:
     if isinstance(value, list | dict):
-        return json.dumps(value, default=_plain)
-    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else printable(str(value))
+        return json.dumps(_plain(value))
+    if isinstance(value, float):
+        return f"{min(value, 0.499999) if value < 0.5 else value:.6g}"  # rounding must not lift a score to a flag
+    return "" if value is None else printable(str(value))
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, Decimal):  # DuckDB's counts and sums
-        return int(value) if value == int(value) else float(value)
+    """As JSON can hold it, which has no NaN and no infinity."""
+    match value:
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return list(map(_plain, value))
+        case float():
+            return value if math.isfinite(value) else None
+        case Decimal():  # DuckDB's counts and sums
+            return int(value) if value == int(value) else float(value)
+        case None | int() | str():
+            return value
     return value.isoformat() if isinstance(value, date) else str(value)

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,7 +28,7 @@ def shipped_queries() -> dict[str, str]:
 def run_query(output: str, sql: str) -> Iterator[pa.RecordBatchReader]:
     """The rows that `sql` gives on the shipped views. What exceeds the memory limit goes to a temporary folder."""
     with (
-        tempfile.TemporaryDirectory(prefix="deepsift-") as spill,
+        _spill_folder() as spill,
         duckdb.connect(config=_SETTINGS | {"temp_directory": spill}) as database,
     ):
         if storage.is_remote(output):
@@ -35,6 +36,14 @@ def run_query(output: str, sql: str) -> Iterator[pa.RecordBatchReader]:
         database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         database.execute("SET VARIABLE results = ?", [glob.escape(output)])
         yield _rows(database, output, sql)
+
+
+@contextlib.contextmanager
+def _spill_folder() -> Iterator[str]:
+    """It holds rows, which no erasure could reach. A shell removes it when its pipe closes, even after a kill."""
+    folder = tempfile.mkdtemp(prefix="deepsift-")
+    with subprocess.Popen(["/bin/sh", "-c", 'read _; rm -rf -- "$0"', folder], stdin=subprocess.PIPE, process_group=0):
+        yield folder
 
 
 def _rows(database: duckdb.DuckDBPyConnection, output: str, sql: str) -> pa.RecordBatchReader:
