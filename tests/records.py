@@ -1,10 +1,15 @@
 """Records with chosen values, for testing what comes after the models."""
 
+import functools
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.results.record import Record, Span
 from deepsift.transforms.signals import signals_from
+from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
+from deepsift.transforms.work import model_version
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 POLICY = Policy(
@@ -35,3 +40,17 @@ def spans(branch, logits, track=None):
         Span(branch, track, 4.0 * at, 4.0 * at + 4, signals_from(**{f"{branch}_signal": logit}))
         for at, logit in enumerate(logits)
     ]
+
+
+@functools.cache
+def bundle_with(threshold):
+    """One without weights, which is enough to rescore `judged` rows."""
+    policy = {name: rules | {"threshold": threshold} for name, rules in POLICY.to_json().items()}
+    return replace(load_bundle(), weights={}, pretrained={}, policy=policy)
+
+
+def judged(name, logit, **columns):
+    """It is flagged from a logit of 2.5."""
+    version = model_version(bundle_with(0))
+    defaults = {"spans": spans("speech", [logit]), "content_sha256": name, "model_version": version}
+    return apply_policy(record(name, **defaults | columns), POLICY)

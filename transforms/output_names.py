@@ -1,10 +1,10 @@
 """The names that deepsift keeps for itself in a results folder. Results are written there, and sources pass them by."""
 
 PARTITION, DEFERRED, REJECTED, DECISIONS = "scan_date=", "_deferred", "_rejected", "_decisions"
-OUTBOX, ERASURES = "_outbox", "_erasures"
+OUTBOX, ERASURES, ATTRIBUTES = "_outbox", "_erasures", "_attributes"
 
 
 def is_our_output(output: str, uri: str) -> bool:
     return uri.startswith(
-        tuple(f"{output}/{name}" for name in (PARTITION, DEFERRED, REJECTED, DECISIONS, OUTBOX, ERASURES))
+        tuple(f"{output}/{name}" for name in (PARTITION, DEFERRED, REJECTED, DECISIONS, OUTBOX, ERASURES, ATTRIBUTES))
     )

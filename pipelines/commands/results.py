@@ -2,8 +2,11 @@
 
 import argparse
 
+from deepsift.pipelines.commands.notify import notify_from, send_the_rest
 from deepsift.pipelines.exits import DONE, UsageError
+from deepsift.pipelines.terminal import warn
 from deepsift.transforms.results import compaction
+from deepsift.transforms.results.delivery import Sender
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.sources import storage
 
@@ -19,14 +22,15 @@ def rescore(arguments: argparse.Namespace) -> int:
     from deepsift.transforms.bundles import load_bundle
     from deepsift.transforms.results import rescoring
 
+    folder, notify = results_folder(arguments), notify_from(arguments)
     try:
-        done = rescoring.rescore(results_folder(arguments), load_bundle(arguments.models))
+        done = rescoring.rescore(folder, load_bundle(arguments.models), notify)
     except rescoring.OtherWeightsError as error:
         raise UsageError(error) from None
     print(f"Rescored {done.rescored:,} uploads; {done.verdicts_changed:,} verdicts changed")
     if done.of_other_weights:
         print(f"Left {done.of_other_weights:,} rows of other weights as they are")
-    return DONE
+    return send_the_rest(Sender(folder, notify.receiver, warn).start()) if notify else DONE
 
 
 def report(arguments: argparse.Namespace) -> int:

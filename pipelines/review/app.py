@@ -18,7 +18,7 @@ from deepsift.pipelines.report import templates
 from deepsift.pipelines.report.evidence import Illustrator
 from deepsift.pipelines.report.original import OriginalLostError, original_of
 from deepsift.pipelines.review import conversion
-from deepsift.pipelines.review.decided import ConflictError, DecisionLog, Entry, stamp
+from deepsift.pipelines.review.decided import ConflictError, DecisionLog, Entry, ErasedError, stamp
 from deepsift.pipelines.review.export import labels_csv
 from deepsift.pipelines.review.figures import figures_of
 from deepsift.pipelines.review.guards import guard
@@ -146,6 +146,8 @@ class Review:
             return {"seen": stamp(self._log.decide(*self._rows(key), entry, seen)), "entry": asdict(entry)}
         except ConflictError:
             abort(409, "Another window has decided on this upload since you opened it. Yours was not stored.")
+        except ErasedError:
+            abort(404, "This upload has been erased, so your decision was not stored.")
 
     def _rows(self, key: str) -> tuple[Snapshot, list[int]]:
         snapshot = self._index.snapshot

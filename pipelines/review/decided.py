@@ -17,6 +17,10 @@ class ConflictError(Exception):
     """Another window has decided since this one looked."""
 
 
+class ErasedError(Exception):
+    """Every copy of the item has been erased since the snapshot."""
+
+
 @dataclass(frozen=True)
 class Entry:
     """What a moderator says of an item."""
@@ -56,9 +60,11 @@ class DecisionLog:
                 now = max(now, earlier.decided_at + timedelta(microseconds=1))
             said: dict[str, Any] = vars(entry) | {"untouched": list(entry.untouched), "decided_at": now}
             copies = snapshot.rows.select(["uri", "source_version", "content_sha256"]).take(rows).to_pylist()
-            decisions = [Decision(**copy, **said) for copy in copies]
-            add_decisions(self._output, decisions)
-            return decisions[0]
+            scanned_at = snapshot.rows["scanned_at"].take(rows).to_pylist()
+            stored = add_decisions(self._output, [Decision(**copy, **said) for copy in copies], scanned_at)
+            if not stored:
+                raise ErasedError
+            return stored[0]
 
 
 def stamp(decision: Decision | None) -> str:

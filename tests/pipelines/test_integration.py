@@ -2,20 +2,25 @@
 
 import base64
 import json
+import os
+import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle, save_bundle
-from deepsift.transforms.results.record import SCHEMA
+from deepsift.transforms.results.record import SCHEMA, Attribute
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources import storage
+from deepsift.transforms.work import model_version
 from tests import media
 from tests.commands import by_name, run, running, totals, wait_until
-from tests.records import record
+from tests.records import bundle_with, judged, record
 from tests.servers import web_server
+from tests.traces import everything_in
 from tests.transforms.test_provenance import FILES
 
 CHEAP = ["--detectors", "provenance"]
@@ -97,6 +102,60 @@ def results(tmp_path):
 def test_query_prints_a_table(results):
     table = run("query", results, "SELECT uri, score, upload_date FROM uploads").stdout
     assert table == "uri            score  upload_date\n/uploads/a\\nb  0.75   2026-03-01\n"
+
+
+def test_query_prints_every_column_as_valid_json(results):
+    sql = "SELECT uri, 1 AS uri, 2 AS uri_1, 'nan'::DOUBLE AS x, [{a: 'inf'::DOUBLE}] AS y, score FROM uploads"
+    row = json.loads(run("query", results, sql, "--json").stdout)
+    assert row == {"uri": "/uploads/a\nb", "uri_2": 1, "uri_1": 2, "x": None, "y": [{"a": None}], "score": 0.75}
+
+
+def test_query_does_not_round_a_score_up_to_the_threshold(results):
+    assert run("query", results, "SELECT 0.49999999::DOUBLE AS score").stdout == "score\n0.499999\n"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)
+def test_a_query_that_is_ended_leaves_no_rows_behind(results, tmp_path, monkeypatch, ending):
+    (spill := tmp_path / "spill").mkdir()
+    monkeypatch.setenv("TMPDIR", str(spill))
+    sql = "SET memory_limit = '60MB'; SELECT uri, range FROM uploads, range(200_000_000) ORDER BY hash(range)"
+    with running("query", results, sql) as query:
+        wait_until(lambda: list(spill.glob("*/*")))
+        os.killpg(query.pid, ending)
+        assert query.communicate(timeout=60)[0] == ""
+    assert not list(spill.iterdir())
+
+
+def test_forget_says_what_comes_close_and_finds_a_link_in_any_spelling(tmp_path):
+    link = "https://b.example/a.mp4"
+    presigned = f"{link}#query-6e9ec41c835cccf0"  # as 0.2.0 named it
+    rows = [record(uri, uri=uri) for uri in (link, presigned, "/old/B.mov")]
+    write_records(str(tmp_path), [*rows, record(attributes=[Attribute("user", "007"), Attribute("Owner", "9")])])
+    wrong = ["--attribute", "user=7", "--attribute", "usr=8", "--uri", "/new/b.mp4"]
+    done = run("forget", tmp_path, *wrong, "--uri", f"{link}?X-Amz-Signature=0&x-id=GetObject")
+    assert done.stdout == "Removed 2 rows.\n" and done.stderr.splitlines() == [
+        "deepsift: no upload is stored as /new/b.mp4; close to it: /old/B.mov",
+        "deepsift: no upload has the attribute user=7; close to it: user=007",
+        "deepsift: no upload has the attribute usr=8; the keys are: Owner, user",
+    ]
+    assert run("forget", tmp_path, "--attribute", "OWNER=9").stderr == "" and len(read_results(tmp_path)) == 1
+
+
+def test_forget_finds_an_upload_by_what_a_later_list_said_of_it(tmp_path):
+    (tmp_path / "a.mp4").write_bytes(DECLARED)
+    (tmp_path / "list.csv").write_text("uri,USER\na.mp4,7\n./a.mp4,8\n")
+    for given in "a.mp4", "@list.csv":
+        run("scan", given, "--output", "results", "--workers", 1, *CHEAP, cwd=tmp_path)
+    assert run("forget", tmp_path / "results", "--attribute", "user=8").stdout.startswith("Removed 1 row, ")
+    assert "a.mp4" not in everything_in(tmp_path / "results")
+
+
+def test_rescore_sends_events(tmp_path, hook):
+    (url, events), starter = hook, load_bundle()
+    save_bundle(replace(starter, policy=starter.policy | bundle_with(1).policy), str(tmp_path / "strict"))
+    write_records(str(tmp_path / "results"), [judged("a", 2, model_version=model_version(starter))])
+    done = run("rescore", tmp_path / "results", "--models", tmp_path / "strict", "--notify", url)
+    assert done.stdout.endswith("Sent 1 event.\n") and [event["verdict"] for event in events] == ["flagged"]
 
 
 @pytest.mark.parametrize(

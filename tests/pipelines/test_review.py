@@ -25,7 +25,6 @@ from deepsift.pipelines.review.app import create_app
 from deepsift.pipelines.review.index import Index
 from deepsift.training.labels import read_labels
 from deepsift.training.originals import with_originals
-from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.results import decisions, files
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.decisions import decision_files, read_decisions
@@ -36,22 +35,16 @@ from deepsift.transforms.results.rescoring import rescore
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.verdicts.fusion import apply_policy
-from deepsift.transforms.work import model_version
 from tests import media
 from tests.browser import browser  # noqa: F401
 from tests.commands import run, running, wait_until
-from tests.records import NOON, POLICY, record, spans
+from tests.records import NOON, bundle_with, record, spans
+from tests.records import judged as row
 
 MARKUP = '"><img src=x onerror=alert(1)>{{ 7*7 }}'
-BUNDLE = replace(load_bundle(), weights={}, pretrained={}, policy=POLICY.to_json())
+BUNDLE = bundle_with(2.5)
 
 expect.set_options(timeout=60_000)
-
-
-def row(name, logit, **columns):
-    defaults = {"spans": spans("speech", [logit]), "content_sha256": name, "model_version": model_version(BUNDLE)}
-    return apply_policy(record(name, **defaults | columns), POLICY)
 
 
 def row_of(path, logit, **columns):

@@ -3,18 +3,22 @@
 import base64
 import json
 import threading
+import time
+from email.utils import formatdate
 
 import pytest
 import standardwebhooks
 
-from deepsift.transforms.results import delivery, writer
+from deepsift.transforms.results import delivery, receivers, writer
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.delivery import Notify, Sender
-from deepsift.transforms.results.receivers import Topic, Webhook
+from deepsift.transforms.results.receivers import DeliveryError, Topic, Webhook
+from deepsift.transforms.results.rescoring import rescore
+from deepsift.transforms.results.tombstones import add_tombstone
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources.storage import InputError
 from tests.commands import wait_until
-from tests.records import record
+from tests.records import bundle_with, judged, record
 from tests.servers import web_server
 
 SECRET = f"whsec_{base64.b64encode(bytes(range(32))).decode()}"
@@ -28,12 +32,12 @@ def secret(monkeypatch):
 
 @pytest.fixture
 def hook():
-    """A webhook, and the ids that it took. It refuses the row that is named `refused`."""
+    """A webhook, and the ids that it took. It refuses the rows whose names start with `refused`."""
     taken = []
 
     def answer(request):
         row = standardwebhooks.Webhook(SECRET).verify(request.body, dict(request.headers))
-        if row["scan_id"] == "refused" or request.headers["webhook-id"] != row["scan_id"]:
+        if row["scan_id"].startswith("refused") or request.headers["webhook-id"] != row["scan_id"]:
             return 400, {}, b""
         taken.append(row["scan_id"])
         return 204, {}, b""
@@ -47,11 +51,61 @@ def store(output, receiver, *names, from_workers=False):
     write_records(str(output), rows, Notify(receiver, from_workers))
 
 
-def test_flagged_rows_are_sent_signed_and_a_refused_one_blocks_no_other(tmp_path, hook):
+def test_flagged_rows_are_sent_signed_and_refused_ones_block_no_other(tmp_path, hook, monkeypatch):
     webhook, taken = hook
-    store(tmp_path, webhook, "a", "clean", "refused", "z")
-    sender = Sender(str(tmp_path), webhook).start()
-    assert (sender.finish(), sorted(taken)) == (1, ["a", "z"])
+    monkeypatch.setattr(delivery, "_PROMPT_SECONDS", 60)
+    store(tmp_path, webhook, "a", "clean", *(f"refused{number}" for number in range(60)), "z")
+    problems = []
+    sender = Sender(str(tmp_path), webhook, problems.append).start()
+    assert (sender.finish(), sorted(taken), len(problems)) == (60, ["a", "z"], 1)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_receiver_is_left_alone_for_as_long_as_it_asks(tmp_path, monkeypatch, status):
+    monkeypatch.setattr(delivery, "_PATIENCE_SECONDS", 60)
+    times, pauses = [], iter([3, formatdate(time.time() + 600, usegmt=True)])
+    with web_server(lambda _: times.append(time.monotonic()) or (status, {"Retry-After": next(pauses)}, b"")) as url:
+        store(tmp_path, Webhook(url), "a", "b", "c")
+        assert Sender(str(tmp_path), Webhook(url)).start().finish() == 3
+    assert len(times) == 2 and times[1] - times[0] >= 3
+
+
+def test_an_answer_that_drips_is_given_up(monkeypatch):
+    monkeypatch.setattr(receivers, "_TIMEOUT_SECONDS", 0.5)
+
+    def answer(request):
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nX-Wait: ")
+        while True:
+            request.wfile.write(b".")
+            time.sleep(0.1)
+
+    with web_server(answer) as url, pytest.raises(DeliveryError, match="TimeoutError"):
+        Webhook(url).send("a", b"{}")
+
+
+def test_a_webhook_gets_the_password_in_its_url_and_none_from_netrc(tmp_path, monkeypatch):
+    (tmp_path / ".netrc").write_text("machine 127.0.0.1 login me password private")
+    monkeypatch.setenv("NETRC", str(tmp_path / ".netrc"))
+    given = []
+    with web_server(lambda request: given.append(request.headers["Authorization"]) or (200, {}, b"")) as url:
+        for user in "", "a:b@":
+            Webhook(url.replace("//", f"//{user}")).send("a", b"{}")
+    assert given == [None, "Basic YTpi"]
+
+
+def test_no_event_is_sent_once_its_upload_has_a_tombstone(tmp_path, hook):
+    webhook, taken = hook
+    store(tmp_path, webhook, "a", "b")
+    add_tombstone(str(tmp_path), time.time(), versions=[("/uploads/a", "1")])
+    assert (Sender(str(tmp_path), webhook).start().finish(), taken) == (0, ["b"])
+
+
+def test_rescoring_announces_only_the_uploads_that_it_newly_flags(tmp_path, hook):
+    webhook, taken = hook
+    rescanned = [judged("superseded", 2, uri="/uploads/low", hours=-1), judged("low", -9)]
+    write_records(str(tmp_path), [judged("flagged", 9), judged("new", 2), *rescanned])
+    assert rescore(str(tmp_path), bundle_with(1), Notify(webhook, from_workers=False)).verdicts_changed == 2
+    assert (Sender(str(tmp_path), webhook).start().finish(), taken) == (0, ["new"])
 
 
 def test_events_outlive_a_dead_receiver_and_a_compaction(tmp_path, hook):

@@ -98,7 +98,7 @@ def test_compaction_loses_nothing_whatever_happens_between_two_steps(batches, at
         assert newest(output) == expected
         compact(output)
         assert sorted((row["scan_id"], row["scanned_at"]) for row in stored_rows(output)) == sorted(expected.items())
-        assert all(len(list(folder.iterdir())) <= 1 for folder in Path(output).iterdir())
+        assert all(len(list(folder.iterdir())) <= 1 for folder in Path(output).glob("scan_date=*"))
 
 
 def test_a_reader_follows_files_that_are_compacted_under_it(tmp_path, monkeypatch):

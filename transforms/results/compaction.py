@@ -16,10 +16,11 @@ import pyarrow as pa
 
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.results.current import SCAN_KEYS, is_newest
-from deepsift.transforms.results.erasure import obeying_erasures
+from deepsift.transforms.results.erasure import finish_erasures
 from deepsift.transforms.results.files import read_file, write_file
-from deepsift.transforms.results.layout import new_file, partitions
+from deepsift.transforms.results.layout import new_file
 from deepsift.transforms.results.reader import read_files
+from deepsift.transforms.results.tombstones import obeying_erasures
 from deepsift.transforms.sources import storage
 
 _ROWS_PER_FILE = 100_000
@@ -39,11 +40,6 @@ class _Part(NamedTuple):
 
 
 def compact(output: str) -> Compaction:
-    with obeying_erasures(output):
-        return _compact(output)
-
-
-def _compact(output: str) -> Compaction:
     parts = _survey(output)
     last = max((part.uri for part in parts), key=os.path.basename, default=None)
     done = Compaction()
@@ -52,15 +48,15 @@ def _compact(output: str) -> Compaction:
         for merged, table in _merge(untidy):
             if len(merged) == 1 and merged[0].keep.all():
                 continue
-            if len(table):
-                write_file(new_file(folder, after=last), table)
-                done.files_written += 1
+            with obeying_erasures(output) as erasures:
+                if len(kept := erasures.spared(table)):
+                    write_file(new_file(folder, after=last), kept)
+                    done.files_written += 1
             for part in merged:
                 storage.delete(part.uri)
                 done.files_merged += 1
                 done.rows_dropped += int((~part.keep).sum())
-    for folder in partitions(output):
-        storage.delete_abandoned_writes(folder)
+    finish_erasures(output)
     return done
 
 

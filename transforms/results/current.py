@@ -20,9 +20,11 @@ def is_newest(table: pa.Table) -> Array:
 
 def is_current(table: pa.Table) -> Array:
     """The one row of each URI: the latest of its newest version. A narrowed scan can add a flag, but not lift one."""
-    is_flagged = pc.equal(table["verdict"], Verdict.FLAGGED.value).fill_null(False)
-    is_flagged = pc.and_(is_flagged, is_newest(table))  # or a flag that `rescore` has lifted would stand
-    keys = _version_order(table) | {"decides": pc.or_(pc.is_null(table["scope"]), is_flagged)}
+    is_flagged = pc.equal(table["verdict"], Verdict.FLAGGED.value).fill_null(False).to_numpy()
+    decides = pc.is_null(table["scope"]).to_numpy().copy()
+    if (is_flagged & ~decides).any():
+        decides |= is_flagged & is_newest(table)  # or a flag that `rescore` has lifted would stand
+    keys = _version_order(table) | {"decides": pa.array(decides)}
     return _is_last(pa.table(keys | {name: table[name] for name in ("scanned_at", "scan_id")}))
 
 

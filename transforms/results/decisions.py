@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from deepsift.transforms.output_names import DECISIONS
 from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.layout import new_file
+from deepsift.transforms.results.tombstones import Erasures, obeying_erasures
 from deepsift.transforms.sources import storage
 
 _MOST_FILES = 50  # then they are merged, so that reading stays quick
@@ -71,26 +73,36 @@ def write_decision_file(uri: str, table: pa.Table) -> None:
 
 def read_decisions(output: str) -> pa.Table:
     """The whole log, oldest first."""
-    return pa.concat_tables([DECISION_SCHEMA.empty_table(), *_read_files(output).values()]).sort_by("decided_at")
+    return pa.concat_tables([DECISION_SCHEMA.empty_table(), *read_decision_files(output).values()]).sort_by(
+        "decided_at"
+    )
 
 
-def add_decisions(output: str, decisions: Sequence[Decision]) -> None:
-    """Each call writes a file of its own, so no writer overwrites another."""
-    folder = f"{output}/{DECISIONS}"
-    write_decision_file(new_file(folder), pa.Table.from_pylist([asdict(row) for row in decisions], DECISION_SCHEMA))
-    if len(decision_files(output)) > _MOST_FILES:
-        _merge(output, new_file(folder))
+def add_decisions(output: str, decisions: Sequence[Decision], scanned_at: Sequence[datetime]) -> list[Decision]:
+    """Store those whose upload is not erased, and give them. Each was made on a row that was `scanned_at` some time.
+
+    Each call writes a file of its own, so no writer overwrites another.
+    """
+    folder, table = f"{output}/{DECISIONS}", pa.Table.from_pylist([asdict(row) for row in decisions], DECISION_SCHEMA)
+    with obeying_erasures(output) as erasures:
+        is_kept = ~erasures.cover(table.append_column("scanned_at", pa.array(scanned_at)))
+        if is_kept.any():
+            write_decision_file(new_file(folder), table.filter(is_kept))
+        if len(decision_files(output)) > _MOST_FILES:
+            _merge(output, new_file(folder), erasures)
+    return list(itertools.compress(decisions, is_kept))
 
 
-def _merge(output: str, merged: str) -> None:
-    parts = _read_files(output)
-    write_decision_file(merged, pa.concat_tables([DECISION_SCHEMA.empty_table(), *parts.values()]))
+def _merge(output: str, merged: str, erasures: Erasures) -> None:
+    parts = read_decision_files(output)
+    log = pa.concat_tables([DECISION_SCHEMA.empty_table(), *parts.values()])
+    write_decision_file(merged, erasures.spared(log, "decided_at"))
     # If a part has gone meanwhile, rows of it may have been erased, and the merged file would bring them back.
     for uri in parts if parts.keys() <= set(decision_files(output)) else [merged]:
         storage.delete(uri)
 
 
-def _read_files(output: str) -> dict[str, pa.Table]:
+def read_decision_files(output: str) -> dict[str, pa.Table]:
     """A merge writes before it deletes, so listing again finds the rows of a file that vanished."""
     seen: set[str] = set()
     tables = {}

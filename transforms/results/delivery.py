@@ -4,22 +4,27 @@ import collections
 import functools
 import json
 import logging
+import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from cachetools import TTLCache
+
 from deepsift.transforms.results.outbox import Event, event_notes, read_event, with_stored_rows
-from deepsift.transforms.results.receivers import Receiver, UnreachableError
+from deepsift.transforms.results.receivers import DeliveryError, Receiver
+from deepsift.transforms.results.tombstones import obeying_erasures
 from deepsift.transforms.sources import storage
 
 _POLL_SECONDS = {False: 0.5, True: 5}  # by whether the outbox is in a bucket
-_LONGEST_PAUSE_SECONDS = 300
-_FAILURES_IN_A_ROW = 3
+_LONGEST_PAUSE_SECONDS, _LONGEST_RETRY_AFTER_SECONDS = 300, 3600
+_FAILURES_IN_A_ROW = 3  # then the events that have failed before wait for the next round
+_PROMPT_SECONDS = 1  # a refusal that comes sooner costs no patience
 _PATIENCE_SECONDS = 5  # of a job that has nothing else left to do
 _ADOPTION_SECONDS = 600  # a cluster's worker leaves another's events alone for this long
-_WRITING, _ABANDONED = timedelta(minutes=1), timedelta(hours=1)  # from a scan to the commit of its row
+_WRITING, _ABANDONED = timedelta(minutes=1), timedelta(hours=1)  # from keeping an event to storing its row
 
 _log = logging.getLogger(__name__)
 
@@ -43,9 +48,12 @@ class Sender:
         self._adopts_after_seconds = adopts_after_seconds
         self.sent, self.problem = 0, ""
         self._due: dict[str, float] = {}  # when each note is tried next
+        self._not_before: dict[str, float] = {}  # what the receiver asked for each note, which even finishing obeys
+        self._resume_at = 0.0  # and for all of them
         self._failures: collections.Counter[str] = collections.Counter()
         self._rowless: dict[str, float] = {}  # until when a search of all rows need not be repeated
         self._taken: set[str] = set()
+        self._reported: TTLCache[str, bool] = TTLCache(64, _LONGEST_PAUSE_SECONDS)
         self._started_at, self._deadline = datetime.now(UTC), float("inf")
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -74,40 +82,54 @@ class Sender:
         setbacks = 0
         while True:
             self._wake.clear()
-            is_last = self._is_finishing
+            is_last, is_done = self._is_finishing, False
             try:
-                is_done = self._send_due(everything=is_last)
-                setbacks = 0
+                if time.monotonic() >= self._resume_at:
+                    is_done, setbacks = self._send_due(everything=is_last), 0
             except Exception as error:  # of the receiver or of the storage; either may recover
                 self._report(error)
-                is_done, setbacks = False, setbacks + 1
-            if is_last and (is_done or time.monotonic() > self._deadline):
+                setbacks += 1
+            if is_last and (is_done or max(time.monotonic(), self._resume_at) > self._deadline):
                 return
             pause = _POLL_SECONDS[storage.is_remote(self._output)] + min(2 ** min(setbacks, 9) - 1, 30)
             self._wake.wait(1 if is_last else pause)
 
     def _send_due(self, *, everything: bool) -> bool:
-        """Whether all went well. Events that failed least go first, so one that is always refused blocks no other."""
+        """Whether all went well. Every event gets a first try, however many others the receiver refuses."""
         now, notes = time.monotonic(), event_notes(self._output)
         self._due = {note: self._due.get(note, now + self._adopts_after_seconds) for note in notes}
         due = [note for note in notes if everything or note in self._taken or self._due[note] <= now]
         self._taken.difference_update(due)
-        self._due |= dict.fromkeys(due, now)
+        ready = [note for note in due if self._not_before.get(note, now) <= now]
+        self._due |= dict.fromkeys(ready, now)
+        random.shuffle(ready)  # or each rerun would spend its patience on the same few
         failures, in_a_row = self._failures.total(), 0
-        for event in self._stored(sorted(due, key=self._failures.__getitem__), everything):
+        for event in self._stored(sorted(ready, key=self._failures.__getitem__), everything):
+            if in_a_row >= _FAILURES_IN_A_ROW and self._failures[event.note]:
+                break
+            began = time.monotonic()
             try:
-                self._receiver.send(event.row["scan_id"], json.dumps(event.row).encode())
+                self._send(event)
+                in_a_row = 0
             except Exception as error:
                 self._postpone(event.note, error)
                 in_a_row += 1
-                if isinstance(error, UnreachableError) or in_a_row == _FAILURES_IN_A_ROW:
+                if isinstance(error, DeliveryError) and error.is_unavailable:
+                    self._resume_at = self._not_before[event.note]
                     raise
-                continue
-            storage.delete(event.note)
-            self._rowless.pop(event.note, None)
-            self.sent, self.problem, in_a_row = self.sent + 1, "", 0
-            self._deadline = max(self._deadline, time.monotonic() + _PATIENCE_SECONDS)
-        return self._failures.total() == failures
+                if time.monotonic() > max(self._deadline, began + _PROMPT_SECONDS):
+                    break
+        return self._failures.total() == failures and len(ready) == len(due)
+
+    def _send(self, event: Event) -> None:
+        with obeying_erasures(self._output) as erasures:
+            if not erasures.cover(event.keys).any():
+                self._receiver.send(event.row["scan_id"], json.dumps(event.row).encode())
+                self.sent += 1
+                self._deadline = max(self._deadline, time.monotonic() + _PATIENCE_SECONDS)
+        storage.delete(event.note)
+        self._rowless.pop(event.note, None)
+        self._not_before.pop(event.note, None)
 
     def _stored(self, notes: list[str], everything: bool) -> Iterator[Event]:
         """The events whose rows are stored. One that a kill left without a row is dropped in the end."""
@@ -123,25 +145,28 @@ class Sender:
             if storage.filesystem(self._output).isfile(f"{self._output}/{event.result_file}"):
                 yield event
             elif self._rowless.get(note, 0) < time.monotonic() and (
-                everything or event.scanned_at < max(self._started_at, now - _WRITING)
+                everything or event.kept_at < max(self._started_at, now - _WRITING)
             ):
                 unsure.append(event)
         stored = {event.note: event for event in with_stored_rows(self._output, unsure)} if unsure else {}
         for event in (event for event in unsure if event.note not in stored):
             self._rowless[event.note] = time.monotonic() + _ABANDONED.total_seconds()
-            if event.scanned_at < now - 24 * _ABANDONED:
+            if event.kept_at < now - 24 * _ABANDONED:
                 storage.delete(event.note)
         yield from stored.values()
 
     def _postpone(self, note: str, error: Exception) -> None:
         self._failures[note] += 1
         self._due[note] = time.monotonic() + min(2 ** min(self._failures[note] - 1, 9), _LONGEST_PAUSE_SECONDS)
+        if isinstance(error, DeliveryError):
+            self._not_before[note] = time.monotonic() + min(error.retry_after_seconds, _LONGEST_RETRY_AFTER_SECONDS)
         self._report(error)
 
     def _report(self, error: Exception) -> None:
-        if (problem := " ".join(str(error).split())) != self.problem:
-            self.problem = problem
-            self._on_problem(f"cannot send an event, and will try again: {problem}")
+        self.problem = " ".join(str(error).split())
+        if self._reported.get(self.problem) is None:
+            self._reported[self.problem] = True
+            self._on_problem(f"cannot send an event, and will try again: {self.problem}")
 
 
 @functools.cache

@@ -1,188 +1,176 @@
-"""Erasing uploads from every file of a results folder.
+"""Erasing uploads from every file of a results folder, while other jobs write to it.
 
-A compaction or a rescoring may hold rows that are being erased, and write them back. So an erasure first leaves a
-tombstone, and whatever rewrites rows obeys the tombstones before and after its work. A tombstone holds only hashes,
-and is deleted after a day.
+The first tombstone holds the names, and stops new rows. Then the stored versions are collected for a second one, which
+stops rewrites and deliveries. After each, the erasure waits for the work that began without it. Only then does one
+pass remove what is stored, since nothing can bring it back.
 """
 
 import collections
 import contextlib
-import hashlib
-import json
 import os
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.output_names import DECISIONS, DEFERRED, ERASURES, OUTBOX, REJECTED
-from deepsift.transforms.results.decisions import decision_files, read_decision_file, write_decision_file
+from deepsift.transforms.output_names import ATTRIBUTES, DECISIONS, DEFERRED, OUTBOX, REJECTED
+from deepsift.transforms.results.decisions import (
+    Decision,
+    add_decisions,
+    read_decision_file,
+    read_decision_files,
+    read_decisions,
+    write_decision_file,
+)
 from deepsift.transforms.results.files import read_file, write_file
-from deepsift.transforms.results.layout import new_file, partitions
+from deepsift.transforms.results.later_attributes import attribute_files, flat_attributes
+from deepsift.transforms.results.layout import new_file, partitions, result_files
+from deepsift.transforms.results.leases import delete_abandoned_leases, wait_for_leases
 from deepsift.transforms.results.notes import read_notes
 from deepsift.transforms.results.reader import read_files
-from deepsift.transforms.sources import storage
-
-_KEPT = timedelta(days=1)
-_NEVER, _ALWAYS = -np.inf, np.inf
-
-
-@dataclass
-class _Tombstones:
-    """Up to which time, in seconds since 1970, things are erased."""
-
-    by_digest: dict[str, float] = field(default_factory=dict)  # of a URI or an attribute
-    everything: float = _NEVER
-
-    def add(self, digests: Iterable[str], until: float) -> None:
-        self.by_digest |= {digest: max(until, self.by_digest.get(digest, _NEVER)) for digest in digests}
-
-    def until(self, *name: str) -> float:
-        return self.by_digest.get(_digest(*name), _NEVER)
-
-    def cover(self, table: pa.Table, time_column: str) -> Array:
-        until = np.full(len(table), self.everything)
-        if self.by_digest:
-            until = np.maximum(until, [self.until(uri) for uri in table["uri"].to_pylist()])
-        if self.by_digest and "attributes" in table.column_names:
-            rows, keys, values = _attributes(table)
-            np.maximum.at(until, rows, list(map(self.until, keys.to_pylist(), values.to_pylist())))
-        return np.asarray(table[time_column].cast(pa.int64()).to_numpy() / 1e6 <= until)
+from deepsift.transforms.results.tombstones import (
+    KEYS,
+    Erasures,
+    Pair,
+    Subject,
+    add_tombstone,
+    delete_expired,
+    keys_of,
+    obeying_erasures,
+    read_erasures,
+)
+from deepsift.transforms.sources import links, storage
 
 
 def forget(
-    output: str,
-    uris: Iterable[str] = (),
-    attributes: Sequence[tuple[str, str]] = (),
-    before: datetime | None = None,
+    output: str, uris: Collection[str] = (), attributes: Collection[Pair] = (), before: datetime | None = None
 ) -> collections.Counter[str]:
     """Erase the uploads at these URIs or with one of these attributes, and whatever was made `before` a time.
 
     Gives the number of things that were removed, by their kind.
     """
-    digests = {*map(_digest, uris), *(_digest(*pair) for pair in attributes)}
-    digests.update(map(_digest, _uris_with(output, attributes) if attributes else ()))
-    own = f"{output}/{ERASURES}/{uuid.uuid4().hex}.json"
-    tombstone = {"made_at": _now(), "before": before and before.timestamp(), "digests": sorted(digests)}
-    storage.write_atomically(own, json.dumps(tombstone).encode())
-    return _obey(output, regardless_of_time=lambda uri: uri == own)
+    add_tombstone(output, time.time(), uris=uris, attributes=attributes, before=before)
+    is_certain, own = wait_for_leases(output), []
+    if (uris or attributes) and (versions := _versions_named(output, uris, attributes)):
+        _pass_decisions_on(output, versions)
+        stone = add_tombstone(output, max(time.time(), *versions.values()), versions=versions)
+        own.append(replace(stone, made_at=np.inf))
+        is_certain &= wait_for_leases(output)
+    removed = _sweep(output, Erasures([*read_erasures(output).tombstones, *own]))
+    if not is_certain:
+        raise OSError(f"a job is stuck in a write to {output}; end it or let it go on, and run the same command again")
+    return removed
 
 
-@contextlib.contextmanager
-def obeying_erasures(output: str) -> Iterator[None]:
-    """Around work that reads rows and writes them anew. It also completes an erasure that was killed."""
-    earlier = set(_tombstone_files(output))
-    if earlier:
-        _obey(output, regardless_of_time=lambda _: False)
-    try:
-        yield
-    finally:
-        if set(_tombstone_files(output)) - earlier:
-            _obey(output, regardless_of_time=lambda uri: uri not in earlier)
+def finish_erasures(output: str) -> None:
+    """Remove what a killed erasure, or one by release 0.2.0, has left."""
+    _sweep(output, read_erasures(output))
 
 
-def _obey(output: str, regardless_of_time: Callable[[str], bool]) -> collections.Counter[str]:
-    """Repeats until a pass finds nothing, since two erasures of one file each write back the other's rows."""
+def stored_keys(output: str) -> Iterator[pa.Table]:
+    """The `KEYS` of everything that is stored about uploads."""
+    yield from (keys for _, keys in read_files(output, KEYS))
+    yield from (keys for _, keys in read_files(output, KEYS, list_files=attribute_files))
+    yield from (note.keys for note in read_notes(output))
+    log = read_decisions(output).to_pylist()
+    uploads = [Subject(row["uri"], row["source_version"], []) for row in log]
+    yield keys_of(uploads, [row["decided_at"] for row in log])
+
+
+def _is_among(stored: pa.ChunkedArray, uris: Collection[str]) -> Array:
+    """A link's name without a version stands for all its versions."""
+    found = pc.is_in(stored, pa.array(uris, pa.string())).to_numpy().copy()
+    if any(map(links.is_link, uris)):
+        found |= np.array([links.without_version(uri) in uris for uri in stored.to_pylist()], bool)
+    return np.asarray(found)
+
+
+def _versions_named(output: str, uris: Collection[str], attributes: Collection[Pair]) -> dict[Pair, float]:
+    """When each was last stored. An upload goes whole, though its decisions and other rows may lack the attribute."""
+    wanted = {(key.casefold(), value) for key, value in attributes}
+    versions: dict[Pair, float] = {}
+
+    def collect(is_named: Callable[[pa.Table], Array]) -> None:
+        for keys in stored_keys(output):
+            for row in keys.filter(is_named(keys)).to_pylist():
+                version = row["uri"], row["source_version"]
+                versions[version] = max(versions.get(version, 0), row["scanned_at"].timestamp())
+
+    if wanted:
+        collect(lambda keys: _has_any(keys, wanted))
+    owned = pa.array({uri for uri, _ in versions if uri}, pa.string())
+    collect(lambda keys: _is_among(keys["uri"], set(uris)) | pc.is_in(keys["uri"], owned).to_numpy())
+    return versions
+
+
+def _has_any(keys: pa.Table, wanted: Collection[Pair]) -> Array:
+    pairs, found = flat_attributes(keys), np.zeros(len(keys), bool)
+    for pair in pairs.filter(pc.field("value").isin([value for _, value in wanted])).to_pylist():
+        found[pair["row"]] |= (pair["key"].casefold(), pair["value"]) in wanted
+    return found
+
+
+def _pass_decisions_on(output: str, erased: Collection[Pair]) -> None:
+    """A decision holds for later copies of the same bytes, so those get rows of their own. Its note is not theirs."""
+
+    def is_erased(row: dict[str, Any]) -> bool:
+        return (row["uri"], row["source_version"]) in erased
+
+    log = sorted(read_decisions(output).to_pylist(), key=lambda row: (row["decided_at"], not is_erased(row)))
+    holding = {row["content_sha256"]: row for row in log if row["content_sha256"]}
+    lost = {content: row for content, row in holding.items() if is_erased(row)}
+    heirs = {}
+    for _, rows in read_files(output, ["uri", "source_version", "content_sha256", "scanned_at"]) if lost else ():
+        for copy in rows.filter(pc.field("content_sha256").isin(list(lost))).to_pylist():
+            if not is_erased(copy):
+                scanned_at = copy.pop("scanned_at")
+                heirs[tuple(copy.values())] = Decision(**lost[copy["content_sha256"]] | copy | {"note": ""}), scanned_at
+    if heirs:
+        add_decisions(output, *zip(*heirs.values(), strict=True))
+
+
+def _sweep(output: str, erasures: Erasures) -> collections.Counter[str]:
     removed: collections.Counter[str] = collections.Counter()
-    while True:
-        tombstones, expired = _read_tombstones(output, regardless_of_time)
-        found = (
-            _erase_notes(output, tombstones) + _erase_decisions(output, tombstones) + _erase_rows(output, tombstones)
-        )
-        removed += found
-        if not found:
-            break
-    for folder in [*partitions(output), *(f"{output}/{name}" for name in (DECISIONS, DEFERRED, OUTBOX, REJECTED))]:
+    if erasures.tombstones:
+        for note in read_notes(output):
+            if erasures.cover(note.keys).any():
+                storage.delete(note.file)
+                removed[note.kind] += 1
+        for uri, log in read_decision_files(output).items():
+            is_erased = erasures.cover(log, "decided_at")
+            removed["decision"] += _rewrite(
+                output, uri, is_erased, "decided_at", read_decision_file, write_decision_file
+            )
+        for kind, list_files in ("row", result_files), ("attribute set", attribute_files):
+            for uri, keys in read_files(output, KEYS, list_files=list_files):
+                removed[kind] += _rewrite(output, uri, erasures.cover(keys), "scanned_at", read_file, write_file)
+        delete_expired(output, unsalted_too=True)
+    beside = (f"{output}/{name}" for name in (ATTRIBUTES, DECISIONS, DEFERRED, OUTBOX, REJECTED))
+    for folder in [*partitions(output), *beside]:
         storage.delete_abandoned_writes(folder)
-    for uri in expired:
-        storage.delete(uri)
-    return removed
-
-
-def _erase_rows(output: str, tombstones: _Tombstones) -> collections.Counter[str]:
-    rows = 0
-    for uri, keys in read_files(output, ["uri", "attributes", "scanned_at"]):
-        rows += _rewrite(uri, tombstones.cover(keys, "scanned_at"), read_file, write_file)
-    return collections.Counter({"row": rows})
-
-
-def _erase_decisions(output: str, tombstones: _Tombstones) -> collections.Counter[str]:
-    rows = 0
-    for uri in decision_files(output):
-        try:
-            is_erased = tombstones.cover(read_decision_file(uri), "decided_at")
-        except FileNotFoundError:  # merged into a file that this listing lacks
-            return collections.Counter({"decision": rows}) + _erase_decisions(output, tombstones)
-        rows += _rewrite(uri, is_erased, read_decision_file, write_decision_file)
-    return collections.Counter({"decision": rows})
-
-
-def _erase_notes(output: str, tombstones: _Tombstones) -> collections.Counter[str]:
-    removed: collections.Counter[str] = collections.Counter()
-    for note in read_notes(output):
-        names = [(note.uri,), *note.attributes.items()]
-        if note.made_at.timestamp() <= max(tombstones.everything, *(tombstones.until(*name) for name in names)):
-            storage.delete(note.file)
-            removed[note.kind] += 1
-    return removed
+    delete_abandoned_leases(output)
+    return +removed
 
 
 def _rewrite(
-    uri: str, is_erased: Array, read: Callable[[str], pa.Table], write: Callable[[str, pa.Table], None]
+    output: str,
+    uri: str,
+    is_erased: Array,
+    time_column: str,
+    read: Callable[[str], pa.Table],
+    write: Callable[[str, pa.Table], None],
 ) -> int:
     """As in compaction, the rows that stay are stored under a later name before their file goes."""
-    if not is_erased.any():
-        return 0
-    try:
-        kept = read(uri).filter(~is_erased)
-    except FileNotFoundError:  # just merged; that they are counted makes for another pass, which finds them
-        return int(is_erased.sum())
-    if len(kept):
-        write(new_file(os.path.dirname(uri), after=uri), kept)
-    storage.delete(uri)
+    if is_erased.any():
+        # A file that has just been merged needs nothing more, since the merge obeyed the tombstones.
+        with contextlib.suppress(FileNotFoundError), obeying_erasures(output) as others:
+            if len(kept := others.spared(read(uri).filter(~is_erased), time_column)):
+                write(new_file(os.path.dirname(uri), after=uri), kept)
+        storage.delete(uri)
     return int(is_erased.sum())
-
-
-def _uris_with(output: str, attributes: Sequence[tuple[str, str]]) -> Iterator[str]:
-    """Decisions and earlier rows of an upload may lack its attributes."""
-    yield from (note.uri for note in read_notes(output) if note.uri and note.attributes.items() & attributes)
-    for _, table in read_files(output, ["uri", "attributes"]):
-        rows, keys, values = _attributes(table)
-        for key, value in attributes:
-            is_match = pc.and_(pc.equal(keys, key), pc.equal(values, value))
-            yield from table["uri"].take(rows[is_match.to_numpy(zero_copy_only=False)]).to_pylist()
-
-
-def _attributes(table: pa.Table) -> tuple[Array, pa.Array, pa.Array]:
-    """The row, key and value of each."""
-    lists = table["attributes"].combine_chunks()
-    return pc.list_parent_indices(lists).to_numpy(), *lists.flatten().flatten()
-
-
-def _read_tombstones(output: str, regardless_of_time: Callable[[str], bool]) -> tuple[_Tombstones, list[str]]:
-    """An earlier tombstone spares what was scanned after it. Also gives the files of those that have expired."""
-    tombstones, expired = _Tombstones(), []
-    for uri in _tombstone_files(output):
-        with contextlib.suppress(FileNotFoundError):
-            stored = json.loads(storage.read_bytes(uri))
-            tombstones.add(stored["digests"], _ALWAYS if regardless_of_time(uri) else stored["made_at"])
-            tombstones.everything = max(tombstones.everything, stored["before"] or _NEVER)
-            expired += [uri] * (stored["made_at"] < _now() - _KEPT.total_seconds())
-    return tombstones, expired
-
-
-def _tombstone_files(output: str) -> list[str]:
-    return storage.list_names(f"{output}/{ERASURES}", ".json")
-
-
-def _digest(*name: str) -> str:
-    return hashlib.sha256("\0".join(name).encode(errors="backslashreplace")).hexdigest()[:24]
-
-
-def _now() -> float:
-    return datetime.now(UTC).timestamp()

@@ -3,30 +3,32 @@
 import base64
 import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from deepsift.transforms.output_names import DEFERRED, OUTBOX, REJECTED
 from deepsift.transforms.results.files import ResultsError
+from deepsift.transforms.results.tombstones import Subject, keys_of
 from deepsift.transforms.sources import storage
-from deepsift.transforms.sources.upload import as_text
+from deepsift.transforms.sources.upload import Upload
 
 
 class Note(NamedTuple):
     file: str
     kind: str
-    uri: str
-    attributes: Mapping[str, str]
-    made_at: datetime
+    keys: pa.Table  # of one row
 
 
 def read_notes(output: str) -> Iterator[Note]:
-    for folder, (kind, subject) in _KINDS.items():
+    for folder, (kind, subject_of) in _KINDS.items():
         for file in storage.list_names(f"{output}/{folder}", ".json"):
             try:
-                uri, attributes, made_at = subject(json.loads(storage.read_bytes(file)))
-                note = Note(file, kind, as_text(uri), attributes, datetime.fromisoformat(made_at))
+                content = json.loads(storage.read_bytes(file))
+                made_at = content["row"]["scanned_at"] if folder == OUTBOX else content["kept_at"]
+                note = Note(file, kind, keys_of([subject_of(content)], [datetime.fromisoformat(made_at)]))
             except FileNotFoundError:  # just dealt with
                 continue
             except (ValueError, KeyError, TypeError) as error:
@@ -34,28 +36,33 @@ def read_notes(output: str) -> Iterator[Note]:
             yield note
 
 
-def _of_event(note: Mapping[str, Any]) -> tuple[str, Mapping[str, str], str]:
-    row = note["row"]
-    return row["uri"], {pair["key"]: pair["value"] for pair in row["attributes"]}, row["scanned_at"]
+def event_subject(row: Mapping[str, Any]) -> Subject:
+    return Subject(row["uri"], row["source_version"], [(pair["key"], pair["value"]) for pair in row["attributes"]])
 
 
-def _of_deferred(note: Mapping[str, Any]) -> tuple[str, Mapping[str, str], str]:
-    return note["upload"]["uri"], note["upload"]["attributes"], note["kept_at"]
+def deferred_upload(note: Mapping[str, Any]) -> Upload:
+    fields = note["upload"]
+    uploaded_at = fields["uploaded_at"] and datetime.fromisoformat(fields["uploaded_at"])
+    others = tuple(map(tuple, fields.get("other_attributes", ())))
+    return Upload(**fields | {"uploaded_at": uploaded_at, "other_attributes": others})
 
 
-def _of_rejected(note: Mapping[str, Any]) -> tuple[str, Mapping[str, str], str]:
-    """As much as a malformed notice lets on."""
-    bucket, name, metadata = note["attributes"].get("bucketId"), note["attributes"].get("objectId"), {}
+def rejected_subject(note: Mapping[str, Any]) -> Subject:
+    """As much as a malformed notice lets on. Its payload stands in for a version."""
+    bucket, name, metadata = note["attributes"].get("bucketId"), note["attributes"].get("objectId"), []
     with contextlib.suppress(ValueError, AttributeError, RecursionError):
         described = json.loads(base64.b64decode(note["data_base64"]))
         bucket, name = bucket or described.get("bucket"), name or described.get("name")
-        metadata = {key: str(value) for key, value in described.get("metadata", {}).items()}
-    uri = f"{storage.GCS}{bucket}/{name}".encode(errors="replace").decode()
-    return uri if bucket and name else "", metadata, note["kept_at"]
+        metadata = [(_text(key), _text(value)) for key, value in described.get("metadata", {}).items()]
+    return Subject(_text(f"{storage.GCS}{bucket}/{name}") if bucket and name else "", note["data_base64"], metadata)
 
 
-_KINDS = {
-    OUTBOX: ("unsent event", _of_event),
-    DEFERRED: ("deferred upload", _of_deferred),
-    REJECTED: ("rejected notice", _of_rejected),
+def _text(value: object) -> str:
+    return str(value).encode(errors="replace").decode()
+
+
+_KINDS: dict[str, tuple[str, Callable[[Mapping[str, Any]], Subject]]] = {
+    OUTBOX: ("unsent event", lambda note: event_subject(note["row"])),
+    DEFERRED: ("deferred upload", lambda note: Subject.of(deferred_upload(note))),
+    REJECTED: ("rejected notice", rejected_subject),
 }

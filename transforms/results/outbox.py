@@ -6,14 +6,18 @@ An event is kept before its row is written, and sent only once that row is there
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.transforms.output_names import OUTBOX
+from deepsift.transforms.results.layout import written_ns
+from deepsift.transforms.results.notes import event_subject
 from deepsift.transforms.results.reader import read_scans
 from deepsift.transforms.results.record import Record, Verdict, to_json
+from deepsift.transforms.results.tombstones import keys_of
 from deepsift.transforms.sources import storage
 
 
@@ -26,6 +30,15 @@ class Event:
     @property
     def scanned_at(self) -> datetime:
         return datetime.fromisoformat(self.row["scanned_at"])
+
+    @property
+    def kept_at(self) -> datetime:
+        """A rescored row keeps the time of its scan, so this can be much later."""
+        return datetime.fromtimestamp(written_ns(self.result_file) / 1e9, UTC)
+
+    @property
+    def keys(self) -> pa.Table:
+        return keys_of([event_subject(self.row)], [self.scanned_at])
 
 
 def keep_events(output: str, result_file: str, records: Iterable[Record]) -> list[str]:

@@ -36,7 +36,9 @@ def finished_ids(output: str, *, retry_failed: bool = False) -> set[str]:
     return set(table["scan_id"].to_pylist())
 
 
-def read_files(output: str, columns: Sequence[str] | None, since_ns: int = 0) -> Iterator[tuple[str, pa.Table]]:
+def read_files(
+    output: str, columns: Sequence[str] | None, since_ns: int = 0, list_files: Callable[[str], list[str]] = result_files
+) -> Iterator[tuple[str, pa.Table]]:
     """Each file that was written since a time, with its rows. These include every row stored before the call.
 
     A rewrite stores its new file before it deletes the old ones, so a later listing has the rows of any file that
@@ -55,7 +57,7 @@ def read_files(output: str, columns: Sequence[str] | None, since_ns: int = 0) ->
         listings_due = 2  # a listing that overlaps a rewrite can miss both the old files and the new one
         while listings_due:
             listings_due -= 1
-            new = [uri for uri in result_files(output) if uri not in seen and written_ns(uri) >= since_ns]
+            new = [uri for uri in list_files(output) if uri not in seen and written_ns(uri) >= since_ns]
             seen.update(new)
             for start in range(0, len(new), _FILES_AT_ONCE):
                 uris = new[start : start + _FILES_AT_ONCE]

@@ -1,13 +1,16 @@
 """Where events go: a webhook that is signed by the Standard Webhooks convention, or a Pub/Sub topic."""
 
+import asyncio
 import base64
+import contextlib
 import functools
-import hmac
 import os
-import time
+import ssl
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlsplit
+
+import standardwebhooks
 
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.storage import InputError
@@ -16,10 +19,15 @@ SECRET_VARIABLE = "DEEPSIFT_WEBHOOK_SECRET"
 
 _TIMEOUT_SECONDS = 10
 _FEWEST_KEY_BYTES = 24
+_BUSY = {429, 503}
 
 
-class UnreachableError(OSError):
-    """The receiver gave no answer, so there is no point in trying the next event."""
+class DeliveryError(OSError):
+    """An event was not taken. If the receiver `is_unavailable`, there is no point in trying the next one."""
+
+    def __init__(self, message: str, *, is_unavailable: bool, retry_after_seconds: float = 0) -> None:
+        super().__init__(message)
+        self.is_unavailable, self.retry_after_seconds = is_unavailable, retry_after_seconds
 
 
 @dataclass(frozen=True)
@@ -28,25 +36,14 @@ class Webhook:
     secret_file: str | None = None  # the key itself never travels with a job
 
     def send(self, event_id: str, body: bytes) -> None:
-        import requests
-
-        host, now = urlsplit(self.url).hostname, str(int(time.time()))
-        signature = hmac.digest(self.key(), f"{event_id}.{now}.".encode() + body, "sha256")
+        now = datetime.now(UTC)
         headers = {
             "content-type": "application/json",
             "webhook-id": event_id,
-            "webhook-timestamp": now,
-            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": standardwebhooks.Webhook(self.key()).sign(event_id, now, body),
         }
-        try:
-            with requests.post(
-                self.url, body, headers=headers, timeout=_TIMEOUT_SECONDS, allow_redirects=False, stream=True
-            ) as response:
-                status = response.status_code
-        except requests.RequestException as error:
-            raise UnreachableError(f"no answer from {host} ({type(error).__name__})") from None
-        if not 200 <= status < 300:
-            raise OSError(f"{host} answered {status}")
+        asyncio.run(_post(self.url, body, headers))
 
     def key(self) -> bytes:
         secret = storage.read_bytes(self.secret_file) if self.secret_file else os.environb.get(SECRET_VARIABLE.encode())
@@ -72,10 +69,41 @@ class Topic:
         try:
             _publisher().publish(self.name, body, retry=None, timeout=_TIMEOUT_SECONDS, scan_id=event_id).result()
         except (DeadlineExceeded, ServiceUnavailable) as error:
-            raise UnreachableError(f"no answer from Pub/Sub ({error.message})") from None
+            raise DeliveryError(f"no answer from Pub/Sub ({error.message})", is_unavailable=True) from None
 
 
 Receiver = Webhook | Topic
+
+
+async def _post(link: str, body: bytes, headers: dict[str, str]) -> None:
+    """The time limit covers the whole exchange, so an answer that drips cannot stretch it."""
+    import aiohttp
+    import urllib3
+    from yarl import URL
+
+    from deepsift.transforms.sources.connections import proxy_for
+
+    url, trusted = URL(link), _trusted(os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE"))
+    try:
+        async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS)) as session:
+            answer = await session.post(url, data=body, proxy=proxy_for(url), ssl=trusted, allow_redirects=False)
+            answer.close()
+    except (aiohttp.ClientError, OSError) as error:
+        raise DeliveryError(f"no answer from {url.host} ({type(error).__name__})", is_unavailable=True) from None
+    if not 200 <= answer.status < 300:
+        seconds = 0.0
+        with contextlib.suppress(urllib3.exceptions.InvalidHeader):
+            seconds = urllib3.Retry().parse_retry_after(answer.headers.get("Retry-After", ""))
+        message = f"{url.host} answered {answer.status}"
+        raise DeliveryError(message, is_unavailable=answer.status in _BUSY, retry_after_seconds=seconds)
+
+
+@functools.cache
+def _trusted(certificates: str | None) -> ssl.SSLContext:
+    import certifi
+
+    path = certificates or certifi.where()
+    return ssl.create_default_context(capath=path) if os.path.isdir(path) else ssl.create_default_context(cafile=path)
 
 
 @functools.cache

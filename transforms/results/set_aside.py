@@ -1,6 +1,7 @@
 """What a stream keeps beside its results: notices that made no sense, and uploads still to be done."""
 
 import base64
+import contextlib
 import hashlib
 import json
 from collections.abc import Mapping
@@ -8,7 +9,9 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from deepsift.transforms.output_names import DEFERRED, REJECTED
+from deepsift.transforms.results.notes import deferred_upload, rejected_subject
 from deepsift.transforms.results.reader import finished_ids
+from deepsift.transforms.results.tombstones import Subject, obeying_erasures
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.work import Work
@@ -17,17 +20,22 @@ from deepsift.transforms.work import Work
 def keep_rejected(output: str, attributes: Mapping[str, str], data: bytes, reason: str) -> None:
     notice = {"attributes": dict(sorted(attributes.items())), "data_base64": base64.b64encode(data).decode()}
     name = hashlib.sha256(json.dumps(notice).encode()).hexdigest()[:32]  # a redelivery overwrites it
-    _keep(f"{output}/{REJECTED}/{name}.json", notice, reason)
+    _keep(output, f"{REJECTED}/{name}", rejected_subject(notice), notice, reason)
 
 
 def keep_deferred(output: str, upload: Upload, reason: str) -> None:
-    _keep(f"{output}/{DEFERRED}/{upload.key}.json", {"upload": asdict(replace(upload, link=None))}, reason)
+    _keep(
+        output, f"{DEFERRED}/{upload.key}", Subject.of(upload), {"upload": asdict(replace(upload, link=None))}, reason
+    )
 
 
 def read_deferred(output: str) -> dict[str, Upload]:
     """The deferred uploads, by the file that keeps each."""
-    notes = storage.list_names(f"{output}/{DEFERRED}", ".json")
-    return {uri: _upload_of(storage.read_bytes(uri)) for uri in notes}
+    deferred = {}
+    for uri in storage.list_names(f"{output}/{DEFERRED}", ".json"):
+        with contextlib.suppress(FileNotFoundError):  # just finished, or erased
+            deferred[uri] = deferred_upload(json.loads(storage.read_bytes(uri)))
+    return deferred
 
 
 def forget_finished(output: str, deferred: Mapping[str, Upload], work: Work) -> None:
@@ -37,11 +45,10 @@ def forget_finished(output: str, deferred: Mapping[str, Upload], work: Work) -> 
             storage.delete(uri)
 
 
-def _keep(uri: str, content: Mapping[str, object], reason: str) -> None:
-    note = {"reason": reason, "kept_at": datetime.now(UTC), **content}
-    storage.write_atomically(uri, json.dumps(note, indent=2, default=datetime.isoformat).encode())
-
-
-def _upload_of(note: bytes) -> Upload:
-    fields = json.loads(note)["upload"]
-    return Upload(**fields | {"uploaded_at": fields["uploaded_at"] and datetime.fromisoformat(fields["uploaded_at"])})
+def _keep(output: str, name: str, subject: Subject, content: Mapping[str, object], reason: str) -> None:
+    now = datetime.now(UTC)
+    note = json.dumps({"reason": reason, "kept_at": now, **content}, indent=2, default=datetime.isoformat)
+    with obeying_erasures(output) as erasures:
+        # Without a date, nothing says that it is a new upload.
+        if not erasures.refuse(subject, now.timestamp() if subject.uploaded_at else 0):
+            storage.write_atomically(f"{output}/{name}.json", note.encode())
