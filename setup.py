@@ -33,7 +33,7 @@ setup(
     },
     entry_points={"console_scripts": ["deepsift = deepsift.pipelines.cli:main"]},
     install_requires=[
-        "aiohttp>=3.11",
+        "aiohttp>=3.12",
         # Held to one release: the local runners are extended through names that Beam does not promise.
         "apache-beam[gcp]~=2.79.0",
         "av~=18.1",
@@ -70,13 +70,14 @@ setup(
         "scipy>=1.14",
         "silero-vad~=6.3.0",
         "standardwebhooks>=1.4",
-        "tenacity>=8",
+        "tenacity>=8.3",
         "timm~=1.0",
         "torch~=2.14.0",
         "torchaudio~=2.11.0",
         "tqdm>=4.66",
         "tritonclient[grpc]~=2.75.0",  # 2.76 needs a protobuf that Beam refuses
         "urllib3>=2",
+        "yarl>=1.17",
     ],
     extras_require={
         "train": TRAIN,
