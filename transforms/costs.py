@@ -5,6 +5,7 @@ import heapq
 import random
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from deepsift.transforms.claims import Claims, read_claims
 from deepsift.transforms.detectors.interface import detector_named
@@ -17,9 +18,26 @@ from deepsift.transforms.work import Work
 _SAMPLE_SIZE = 64
 _LEAST_WEIGHT_BYTES = 2**19
 
-# In core-seconds, fitted to the speeds in docs/performance.md, which are of one face that speaks throughout.
-_PER_UPLOAD, _PER_STILL = 0.05, 0.8
-_PER_SOUND_SECOND, _PER_VIDEO_SECOND, _PER_MEGAPIXEL_SECOND = 0.04, 0.27, 0.13
+
+class _Rates(NamedTuple):
+    """In core-seconds for each."""
+
+    sound_second: float = 0.0
+    video_second: float = 0.0
+    megapixel_second: float = 0.0
+    still: float = 0.0
+
+
+# Their sums fit the speeds in docs/performance.md, and their shares were timed by running each detector alone.
+_PER_UPLOAD = 0.05
+_SHARED = {"on_speech": _Rates(0.025), "on_frame": _Rates(0, 0.01, 0.085, 0.03)}  # by the hook that needs the work
+_OF_DETECTORS = {
+    ("speech",): _Rates(0.015),
+    ("generated",): _Rates(0, 0.01, 0.005, 0.55),
+    ("face", "lip"): _Rates(0, 0.04, 0.015, 0.11),  # finding faces
+    ("face",): _Rates(0, 0.08, 0.01, 0.11),
+    ("lip",): _Rates(0, 0.13, 0.015),
+}
 
 
 @dataclass
@@ -76,10 +94,9 @@ def _claims(upload: Upload, decoder: Decoder) -> Claims | None:
 
 
 def _core_seconds(claims: Claims, seconds: float, work: Work) -> float:
-    def is_wanted(*hooks: str) -> bool:
-        return any(detector_named(name).overrides(*hooks) for name in work.detectors)
-
-    sound = _PER_SOUND_SECOND * seconds * claims.sound_tracks
-    picture = seconds * sum(_PER_VIDEO_SECOND + _PER_MEGAPIXEL_SECOND * size for size in claims.megapixels)
-    picture += _PER_STILL * claims.is_still
-    return _PER_UPLOAD + sound * is_wanted("on_sound", "on_speech") + picture * is_wanted("on_frame")
+    detectors = [detector_named(name) for name in work.detectors]
+    parts = [rates for hook, rates in _SHARED.items() if any(detector.overrides(hook) for detector in detectors)]
+    parts += [rates for names, rates in _OF_DETECTORS.items() if set(names) & set(work.detectors)]
+    video_seconds, megapixel_seconds = seconds * len(claims.megapixels), seconds * sum(claims.megapixels)
+    amounts = (seconds * claims.sound_tracks, video_seconds, megapixel_seconds, claims.is_still)
+    return _PER_UPLOAD + sum(rate * amount for rates in parts for rate, amount in zip(rates, amounts, strict=True))

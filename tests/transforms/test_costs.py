@@ -26,3 +26,15 @@ def test_a_link_is_estimated_and_narrowing_costs_less():
         full, narrowed = estimate(uploads, WORK), estimate(uploads, replace(WORK, detectors=("speech",), max_seconds=1))
     assert full.media_seconds == estimate([Upload.at(str(media.SAMPLE))], WORK).media_seconds > 1
     assert narrowed.media_seconds == 1 and narrowed.core_seconds < full.core_seconds / 4
+
+
+def test_each_detector_that_decodes_has_a_cost_of_its_own():
+    every = ("face", "speech", "lip", "generated", "provenance")
+
+    def cost(*detectors):
+        return estimate([Upload.at(str(media.SAMPLE))], replace(WORK, detectors=detectors)).core_seconds
+
+    full = cost(*every)
+    assert cost("provenance") < cost("speech") < cost("face") < cost("lip") < 0.8 * full
+    assert cost("provenance") < cost("generated") < full / 3
+    assert [name for name in every if cost(*set(every) - {name}) == full] == ["provenance"]
