@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import tempfile
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,7 +17,7 @@ from deepsift.transforms.bundles import load_bundle, save_bundle
 from deepsift.transforms.results import files, reader
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.files import ResultsError
-from deepsift.transforms.results.record import SCHEMA, Record, from_table, to_table
+from deepsift.transforms.results.record import from_table, to_table
 from deepsift.transforms.results.rescoring import OtherWeightsError, rescore
 from deepsift.transforms.results.writer import ResultWriter, write_records
 from deepsift.transforms.sources import storage
@@ -27,10 +27,6 @@ from tests.records import record
 
 def newest(output):
     return {row["scan_id"]: row["scanned_at"] for row in reader.read_scans(str(output)).to_pylist()}
-
-
-def test_the_record_and_the_schema_agree():
-    assert [field.name for field in fields(Record)] == SCHEMA.names
 
 
 def test_a_file_of_format_1_opens_whole():

@@ -1,11 +1,12 @@
-"""The record: one row for each upload, as Python values and as an Arrow schema."""
+"""The record: one row for each upload, as Python values. Every other form of its schema is derived from these."""
 
+import functools
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, cast, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
 
@@ -165,61 +166,18 @@ class Record:
         return next((fact.value for fact in self.facts if fact.name == name), None)
 
 
-_TEXT, _NUMBER, _COUNT, _TIME = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", "UTC")
-_DURING = {"start_seconds": _NUMBER, "end_seconds": _NUMBER}
+_SCALARS = {str: pa.string(), float: pa.float64(), int: pa.int64(), datetime: pa.timestamp("us", "UTC")}
 
 
-def _list_of(**fields: pa.DataType) -> pa.DataType:
-    return pa.list_(pa.field("element", pa.struct(fields)))
+def _arrow_type(annotation: Any) -> pa.DataType:
+    if is_dataclass(annotation):
+        return pa.struct({name: _arrow_type(kind) for name, kind in get_type_hints(annotation).items()})
+    if get_origin(annotation) is list:
+        return pa.list_(pa.field("element", _arrow_type(get_args(annotation)[0])))
+    return _SCALARS[(get_args(annotation) or [annotation])[0]]  # every column may be null
 
 
-_SIGNALS = _list_of(name=_TEXT, score=_NUMBER)
-
-SCHEMA = pa.schema(
-    {
-        "scan_id": _TEXT,
-        "uri": _TEXT,
-        "source_version": _TEXT,
-        "uploaded_at": _TIME,
-        "size_bytes": _COUNT,
-        "attributes": _list_of(key=_TEXT, value=_TEXT),
-        "status": _TEXT,
-        "error_code": _TEXT,
-        "error_message": _TEXT,
-        "verdict": _TEXT,
-        "score": _NUMBER,
-        "face_score": _NUMBER,
-        "speech_score": _NUMBER,
-        "lip_score": _NUMBER,
-        "abstentions": _list_of(branch=_TEXT, reason=_TEXT, signal=_TEXT),
-        "signals": _SIGNALS,
-        "faces": _list_of(
-            **_DURING, box=pa.struct(dict.fromkeys(["x", "y", "width", "height"], _COUNT)), score=_NUMBER
-        ),
-        "segments": _list_of(branch=_TEXT, **_DURING, score=_NUMBER, signal=_TEXT),
-        "spans": _list_of(
-            branch=_TEXT, track=_COUNT, **_DURING, signals=_SIGNALS, judged_seconds=_NUMBER, stream=_COUNT
-        ),
-        "duration_seconds": _NUMBER,
-        "analyzed_seconds": _NUMBER,
-        "width": _COUNT,
-        "height": _COUNT,
-        "video_codec": _TEXT,
-        "audio_codec": _TEXT,
-        "model_version": _TEXT,
-        "policy_version": _TEXT,
-        "schema_version": _COUNT,
-        "scanned_at": _TIME,
-        "processing_seconds": _NUMBER,
-        "media_type": _TEXT,
-        "scores": _list_of(branch=_TEXT, score=_NUMBER, judged_seconds=_NUMBER),
-        "generated_score": _NUMBER,
-        "reasons": pa.list_(pa.field("element", _TEXT)),
-        "facts": _list_of(name=_TEXT, value=_TEXT),
-        "content_sha256": _TEXT,
-        "scope": _TEXT,
-    }
-)
+SCHEMA = pa.schema(_arrow_type(Record))
 
 
 def with_scores(
@@ -248,17 +206,17 @@ def to_json(record: Record) -> str:
 
 
 def from_table(table: pa.Table) -> list[Record]:
-    return [Record(**row | _nested_values(row)) for row in table.select(SCHEMA.names).to_pylist()]
+    return list(map(_builder(Record), table.select(SCHEMA.names).to_pylist()))
 
 
-def _nested_values(row: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "attributes": [Attribute(**item) for item in row["attributes"]],
-        "abstentions": [Abstention(**item) for item in row["abstentions"]],
-        "signals": [Signal(**item) for item in row["signals"]],
-        "scores": [BranchScore(**item) for item in row["scores"]],
-        "facts": [Fact(**item) for item in row["facts"]],
-        "faces": [FaceTrack(**item | {"box": Box(**item["box"])}) for item in row["faces"]],
-        "segments": [Segment(**item) for item in row["segments"]],
-        "spans": [Span(**item | {"signals": [Signal(**s) for s in item["signals"]]}) for item in row["spans"]],
-    }
+@functools.cache
+def _builder(annotation: Any) -> Callable[[Any], Any]:
+    """From Arrow's lists and dicts to the values of an annotation."""
+    if get_origin(annotation) is list:
+        item = _builder(get_args(annotation)[0])
+        return lambda items: list(map(item, items))
+    if not is_dataclass(annotation):
+        return lambda value: value
+    hints = get_type_hints(annotation).items()
+    nested = [(name, _builder(kind)) for name, kind in hints if get_origin(kind) is list or is_dataclass(kind)]
+    return lambda row: cast(type, annotation)(**row | {name: build(row[name]) for name, build in nested})
