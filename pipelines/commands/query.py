@@ -5,7 +5,6 @@ import itertools
 import json
 import math
 import signal
-import sys
 from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
@@ -25,7 +24,7 @@ def query(arguments: argparse.Namespace) -> int:
     shipped = shipped_queries()
     if arguments.sql not in shipped and len(arguments.sql.split()) < 2:
         raise UsageError(f"there is no query named {arguments.sql!r}; give SQL, or one of {', '.join(shipped)}")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the spilled rows go first
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would not notice Ctrl-C until DuckDB gave a row
     try:
         with run_query(results_folder(arguments), shipped.get(arguments.sql, arguments.sql)) as answer:
             for line in _json_lines(answer) if arguments.json else _table(answer):

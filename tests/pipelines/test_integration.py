@@ -114,7 +114,7 @@ def test_query_does_not_round_a_score_up_to_the_threshold(results):
     assert run("query", results, "SELECT 0.49999999::DOUBLE AS score").stdout == "score\n0.499999\n"
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)
 def test_a_query_that_is_ended_leaves_no_rows_behind(results, tmp_path, monkeypatch, ending):
     (spill := tmp_path / "spill").mkdir()
     monkeypatch.setenv("TMPDIR", str(spill))

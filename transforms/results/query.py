@@ -41,8 +41,8 @@ def run_query(output: str, sql: str) -> Iterator[pa.RecordBatchReader]:
 @contextlib.contextmanager
 def _spill_folder() -> Iterator[str]:
     """It holds rows, which no erasure could reach. A shell removes it when its pipe closes, even after a kill."""
-    folder = tempfile.mkdtemp(prefix="deepsift-")
-    with subprocess.Popen(["/bin/sh", "-c", 'read _; rm -rf -- "$0"', folder], stdin=subprocess.PIPE, process_group=0):
+    folder, script = tempfile.mkdtemp(prefix="deepsift-"), 'trap "" HUP INT TERM; read _; rm -rf -- "$0"'
+    with subprocess.Popen(["/bin/sh", "-c", script, folder], stdin=subprocess.PIPE, process_group=0):
         yield folder
 
 
