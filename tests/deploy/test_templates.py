@@ -106,6 +106,16 @@ def test_terraform_validates_against_the_google_provider(tmp_path):
     )
 
 
+def test_no_topic_drops_its_messages_and_no_bucket_keeps_erased_rows():
+    text = "".join(path.read_text() for path in (DEPLOY / "terraform").glob("*.tf"))
+    blocks = {(kind, name): body for kind, name, body in re.findall(r'(?ms)^resource "(\w+)" "(\w+)" {(.*?)^}', text)}
+    subscribed = "".join(body for (kind, _), body in blocks.items() if kind == "google_pubsub_subscription")
+    topics = {name for kind, name in blocks if kind == "google_pubsub_topic"}
+    assert set(re.findall(r"google_pubsub_topic\.(\w+)", subscribed)) == topics == {"uploads", "flagged"}
+    for bucket in "results", "work":
+        assert "retention_duration_seconds = 0\n" in blocks["google_storage_bucket", bucket]
+
+
 def test_the_image_copies_what_exists_and_has_our_beam():
     import apache_beam
 

@@ -171,8 +171,7 @@ def test_a_name_is_hashed_slowly_and_differently_in_each_folder(tmp_path):
     for folder in "ab":
         forget(f"{tmp_path}/{folder}", attributes=ALICE)
     (stone,) = tombstones.read_erasures(f"{tmp_path}/a").tombstones
-    secret = hashlib.sha256(f"{stone.salt}\0".encode()).digest()
-    slow = hashlib.scrypt(b"user\0alice", salt=secret, n=2**15, r=8, p=1, maxmem=2**26, dklen=12).hex()
+    slow = hashlib.scrypt(b"user\0alice", salt=stone.salt.encode(), n=2**15, r=8, p=1, maxmem=2**26, dklen=16).hex()
     assert digests(tmp_path / "a") == {slow} != digests(tmp_path / "b")
 
 
@@ -206,6 +205,17 @@ def test_an_age_counts_from_the_scan_however_often_it_is_rescored(output):
     assert [rescore(output, bundle_with(threshold)).rescored for threshold in (5, 1)] == [2, 2]
     assert forget(output, before=NOON + timedelta(hours=1)) == {"row": 3}
     assert names(output) == {"new"}
+
+
+def test_a_decision_that_outlives_its_rows_names_nobody_and_holds_for_a_later_copy(output):
+    rows = [of("alice", content_sha256="same"), of("bob", hours=2), of("carol")]
+    write_records(output, rows)
+    for row in rows:
+        decide(output, row, note=f"about {row.scan_id}")
+    forget(output, before=NOON + timedelta(hours=1))
+    assert "alice" not in everything_in(output) and "carol" not in everything_in(output)
+    write_records(output, [of("dave", content_sha256="same", hours=3)])
+    assert decisions_by_name(output) == {"bob": ["forged", "about bob"], "dave": ["forged", ""]}
 
 
 def decisions_by_name(output):

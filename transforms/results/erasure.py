@@ -63,6 +63,8 @@ def forget(
         own.append(replace(stone, made_at=np.inf))
         is_certain &= wait_for_leases(output)
     removed = _sweep(output, Erasures([*read_erasures(output).tombstones, *own]))
+    if before:
+        removed += _detach_decisions(output)
     if not is_certain:
         raise OSError(f"a job is stuck in a write to {output}; end it or let it go on, and run the same command again")
     return removed
@@ -135,6 +137,33 @@ def _pass_decisions_on(output: str, erased: Collection[Pair]) -> None:
         add_decisions(output, *zip(*heirs.values(), strict=True))
 
 
+def _detach_decisions(output: str) -> collections.Counter[str]:
+    """No attribute leads to a decision whose upload has no row left. So it keeps only the hash of the bytes."""
+    log = read_decisions(output).filter(pc.field("uri") != "")
+    uris = set(log["uri"].to_pylist())
+    for _, rows in read_files(output, ["uri"]) if uris else ():
+        uris.difference_update(rows["uri"].to_pylist())
+
+    def is_orphan(log: pa.Table) -> Array:
+        return np.asarray(pc.is_in(log["uri"], pa.array(uris, pa.string())).to_numpy())
+
+    orphans = log.filter(is_orphan(log)).to_pylist()
+    nameless = {"uri": "", "source_version": "", "note": ""}
+    held = {(row["content_sha256"], row["decided_at"]) for row in log.filter(~is_orphan(log)).to_pylist()}
+    only_here = [row for row in orphans if (row["content_sha256"], row["decided_at"]) not in held]
+    if kept := [Decision(**row | nameless) for row in only_here if row["content_sha256"]]:
+        add_decisions(output, kept, [decision.decided_at for decision in kept])
+    _erase_decisions(output, is_orphan)
+    return collections.Counter(decision=len(orphans) - len(kept))
+
+
+def _erase_decisions(output: str, is_erased: Callable[[pa.Table], Array]) -> int:
+    return sum(
+        _rewrite(output, uri, is_erased(log), "decided_at", read_decision_file, write_decision_file)
+        for uri, log in read_decision_files(output).items()
+    )
+
+
 def _sweep(output: str, erasures: Erasures) -> collections.Counter[str]:
     removed: collections.Counter[str] = collections.Counter()
     if erasures.tombstones:
@@ -142,11 +171,7 @@ def _sweep(output: str, erasures: Erasures) -> collections.Counter[str]:
             if erasures.cover(note.keys).any():
                 storage.delete(note.file)
                 removed[note.kind] += 1
-        for uri, log in read_decision_files(output).items():
-            is_erased = erasures.cover(log, "decided_at")
-            removed["decision"] += _rewrite(
-                output, uri, is_erased, "decided_at", read_decision_file, write_decision_file
-            )
+        removed["decision"] = _erase_decisions(output, lambda log: erasures.cover(log, "decided_at"))
         for kind, list_files in ("row", result_files), ("attribute set", attribute_files):
             for uri, keys in read_files(output, KEYS, list_files=list_files):
                 removed[kind] += _rewrite(output, uri, erasures.cover(keys), "scanned_at", read_file, write_file)

@@ -1,8 +1,8 @@
 """What erasures leave behind for a week, and the check that everything stored or sent must pass.
 
-A tombstone holds two kinds of hash. The *names* that `forget` was given are easy to guess, so their hash is slow, and
-is computed only for new rows of uploads that are older than the tombstone. The *versions* of the uploads that it found
-are hard to guess, so their hash is quick enough for a pass over every stored row.
+A tombstone holds two kinds of hash. The *names* that `forget` was given are easy to guess, so unless there is a key
+their hash is slow, and is computed only for new rows of uploads that are older than the tombstone. The *versions* of
+the uploads that it found are hard to guess, so their hash is quick enough for a pass over every stored row.
 """
 
 import collections
@@ -74,25 +74,36 @@ class Tombstone:
         return self.made_at + (_KEPT_SECONDS if self.salt else _UNSALTED_KEPT_SECONDS) < time.time()
 
 
+class _Hasher(NamedTuple):
+    secret: bytes
+    has_key: bool
+
+    def quick(self, pair: Pair) -> str:
+        return hashlib.blake2b(_joined(pair), key=self.secret, digest_size=16).hexdigest()
+
+    def of_name(self, name: Pair) -> str:
+        return self.quick(name) if self.has_key else _slow_digest(self.secret, name)
+
+
 class Erasures:
     """The tombstones of a folder at one moment."""
 
     def __init__(self, tombstones: Iterable[Tombstone], *, some_expired: bool = False) -> None:
         self.tombstones, self._some_expired = list(tombstones), some_expired
         self._before = max((stone.before or _NEVER for stone in self.tombstones), default=_NEVER)
-        # Up to when each digest is erased, by the secret that hashed it.
+        # Up to when each digest is erased, by how it was hashed.
         self._unsalted: dict[str, float] = {}
-        self._names: dict[bytes, dict[str, float]] = collections.defaultdict(dict)
-        self._versions: dict[bytes, dict[str, float]] = collections.defaultdict(dict)
+        self._names: dict[_Hasher, dict[str, float]] = collections.defaultdict(dict)
+        self._versions: dict[_Hasher, dict[str, float]] = collections.defaultdict(dict)
         self._kinds: dict[str, float] = {}
         for stone in sorted(self.tombstones, key=lambda stone: stone.made_at):
-            secret = _secret(stone.salt, stone.key_check)
+            hasher = _hasher(stone.salt, stone.key_check)
             self._kinds |= dict.fromkeys(stone.kinds, stone.made_at)
             if stone.digests:
-                names = self._names[secret] if stone.salt else self._unsalted
+                names = self._names[hasher] if stone.salt else self._unsalted
                 names |= dict.fromkeys(stone.digests, stone.made_at)
             if stone.versions:
-                self._versions[secret] |= dict.fromkeys(stone.versions, stone.made_at)
+                self._versions[hasher] |= dict.fromkeys(stone.versions, stone.made_at)
 
     def refuse(self, upload: Subject, listed_at: float) -> bool:
         """Whether an upload is erased. One that arrived after its owner's erasure is a new one, and is not."""
@@ -105,10 +116,10 @@ class Erasures:
         names = [(_URI, uri) for uri in {upload.uri, links.without_version(upload.uri)}]
         names += [(key.casefold(), value) for key, value in upload.attributes]
         return self._unsalted_until(upload.uri, upload.attributes) > arrived or any(
-            until.get(_slow_digest(secret, name), _NEVER) > arrived
+            until.get(hasher.of_name(name), _NEVER) > arrived
             for name in names
             if self._kinds.get(name[0], _NEVER) > arrived
-            for secret, until in self._names.items()
+            for hasher, until in self._names.items()
         )
 
     def may_keep_attributes(self, upload: Subject) -> bool:
@@ -132,7 +143,7 @@ class Erasures:
         return table.filter(~self.cover(table, time_column)) if self.tombstones else table
 
     def _version_until(self, uri: str, version: str) -> float:
-        found = (until.get(_quick_digest(secret, (uri, version)), _NEVER) for secret, until in self._versions.items())
+        found = (until.get(hasher.quick((uri, version)), _NEVER) for hasher, until in self._versions.items())
         return max(found, default=_NEVER)
 
     def _unsalted_until(self, uri: str, attributes: Sequence[Pair]) -> float:
@@ -171,17 +182,17 @@ def add_tombstone(
 ) -> Tombstone:
     """It shares the salt of those that are there, so that a check costs one slow hash however many they are."""
     salt = next((stone.salt for stone in read_erasures(output).tombstones if stone.salt), secrets.token_hex(16))
-    key_check = _key_check(salt) if os.environ.get(KEY_VARIABLE) else ""
-    secret = _secret(salt, key_check)
+    key_check = _from_key(salt, "check") if os.environ.get(KEY_VARIABLE) else ""
+    hasher = _hasher(salt, key_check)
     names = {(_URI, uri) for uri in uris} | {(key.casefold(), value) for key, value in attributes}
     stone = Tombstone(
         made_at,
         before and before.timestamp(),
-        sorted(_slow_digest(secret, name) for name in names),
+        sorted(hasher.of_name(name) for name in names),
         salt,
         key_check,
         sorted({kind for kind, _ in names}),
-        sorted(_quick_digest(secret, version) for version in versions),
+        sorted(hasher.quick(version) for version in versions),
     )
     storage.write_atomically(f"{output}/{ERASURES}/{secrets.token_hex(16)}.json", json.dumps(asdict(stone)).encode())
     return stone
@@ -226,23 +237,21 @@ def _arrival(upload: Subject, listed_at: float) -> float:
     return min(arrived, listed_at)
 
 
-def _secret(salt: str, key_check: str) -> bytes:
-    if key_check and key_check != _key_check(salt):
+def _hasher(salt: str, key_check: str) -> _Hasher:
+    if not key_check:
+        return _Hasher(salt.encode(), has_key=False)
+    if key_check != _from_key(salt, "check"):
         raise ResultsError(f"erasures in this results folder were made with a key; set {KEY_VARIABLE} to that key")
-    return hashlib.sha256(_joined((salt, os.environ[KEY_VARIABLE] if key_check else ""))).digest()
+    return _Hasher(_from_key(salt, "secret").encode(), has_key=True)
 
 
-def _key_check(salt: str) -> str:
-    return _slow_digest(salt.encode(), (KEY_VARIABLE, os.environ.get(KEY_VARIABLE, "")))
+def _from_key(salt: str, purpose: str) -> str:
+    return _slow_digest(f"{purpose} {salt}".encode(), (os.environ.get(KEY_VARIABLE, ""),))
 
 
 @functools.lru_cache(2**16)
-def _slow_digest(secret: bytes, name: Pair) -> str:
-    return hashlib.scrypt(_joined(name), salt=secret, n=_SCRYPT_COST, r=8, p=1, maxmem=2**26, dklen=12).hex()
-
-
-def _quick_digest(secret: bytes, version: Pair) -> str:
-    return hashlib.blake2b(_joined(version), key=secret, digest_size=12).hexdigest()
+def _slow_digest(salt: bytes, parts: tuple[str, ...]) -> str:
+    return hashlib.scrypt(_joined(parts), salt=salt, n=_SCRYPT_COST, r=8, p=1, maxmem=2**26, dklen=16).hex()
 
 
 def _joined(parts: Sequence[str]) -> bytes:
