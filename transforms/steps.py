@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import apache_beam as beam
@@ -18,6 +19,7 @@ from deepsift.transforms.attempts import Attempt, Deferred, Scan, scan_in_pool
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.pool import Pool
 from deepsift.transforms.results.delivery import Notify
+from deepsift.transforms.results.later_attributes import LaterAttributes
 from deepsift.transforms.results.lookup import StoredRecords
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.results.record import Record
@@ -69,7 +71,7 @@ class ScanUploads(beam.PTransform):
         self._scan = scan
 
     def expand(self, uploads: beam.PCollection[Upload]) -> Any:
-        return uploads | beam.Map(_attempt, self._scan)
+        return uploads | "Signals and Policy" >> beam.Map(_attempt, self._scan)
 
 
 class CountOutcomes(beam.PTransform):
@@ -80,14 +82,15 @@ class CountOutcomes(beam.PTransform):
 
 
 class WriteRecords(beam.PTransform):
-    """Commits records under `output` while a bundle runs, and passes them on."""
+    """Commits records under `output` while a bundle runs, and passes them on as `.stored` or `.erased`."""
 
     def __init__(self, output: str, commit_seconds: float = 25, notify: Notify | None = None) -> None:
         super().__init__()
-        self._step = _Write(output, commit_seconds, notify)
+        self._arguments = output, commit_seconds, notify
 
     def expand(self, records: beam.PCollection[Record]) -> Any:
-        return records | beam.ParDo(self._step)
+        step = _Write(*self._arguments, listed_at=datetime.now(UTC) if records.is_bounded else None)
+        return records | beam.ParDo(step).with_outputs("erased", main="stored")
 
 
 class ScoreUploads(beam.PTransform):
@@ -124,7 +127,10 @@ class ScoreUploads(beam.PTransform):
         scan = Scan(self._settings, work, in_pool=False)  # a pool's workers would run the caller's script again
         scanned = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(scan) | CountOutcomes()
         scanned.deferred | "Raise" >> beam.Map(_raise_deferred)
-        records = scanned.records | WriteRecords(self._output) if self._output else scanned.records
+        records = scanned.records
+        if self._output:
+            written = records | WriteRecords(self._output)
+            records = (written.stored, written.erased) | "Stored or not" >> beam.Flatten()
         if self._output and self._emit_skipped:
             batches = checked.finished | beam.BatchElements(_LOOK_UPS_AT_ONCE, _LOOK_UPS_AT_ONCE)
             stored = batches | "Read stored" >> beam.ParDo(_ReadStored(self._output, work))
@@ -149,6 +155,7 @@ class _SkipFinished(beam.DoFn):
     shared: Shared = field(default_factory=Shared)
 
     def setup(self) -> None:
+        self._later = LaterAttributes(self.output)
         self._finished = self.shared.acquire(
             lambda: _FinishedIds(finished_ids(self.output, retry_failed=self.retry_failed))
         )
@@ -156,9 +163,13 @@ class _SkipFinished(beam.DoFn):
     def process(self, upload: Upload) -> Iterator[Any]:
         if self.work.is_settled(upload, self._finished.ids):
             count("skipped")
+            self._later.add(upload)
             yield beam.pvalue.TaggedOutput("finished", upload)
         else:
             yield upload
+
+    def finish_bundle(self) -> None:
+        self._later.commit()
 
 
 @dataclass(eq=False)
@@ -180,13 +191,17 @@ class _Write(beam.DoFn):
     output: str
     commit_seconds: float
     notify: Notify | None
+    listed_at: datetime | None
 
     def setup(self) -> None:
-        self._writer = ResultWriter(self.output, self.commit_seconds, self.notify)
+        self._writer = ResultWriter(self.output, self.commit_seconds, self.notify, self.listed_at)
 
-    def process(self, record: Record) -> Iterable[Record]:
-        self._writer.add(record)
-        return [record]
+    def process(self, record: Record) -> Iterator[Any]:
+        if self._writer.add(record):
+            yield record
+        else:
+            count("erased")
+            yield beam.pvalue.TaggedOutput("erased", record)
 
     def finish_bundle(self) -> None:
         self._writer.commit()

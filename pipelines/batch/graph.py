@@ -46,7 +46,8 @@ def build_batch(
         checked.finished | "Tally skipped" >> Tally(tally_file, "skipped")
         listed.unlisted | "Tally unlisted" >> Tally(tally_file)
         scanned.deferred | "Tally deferred" >> Tally(tally_file)
-        written | "Tally records" >> Tally(tally_file)
+        written.stored | "Tally records" >> Tally(tally_file)
+        written.erased | "Tally erased" >> Tally(tally_file, "erased")
 
 
 def _list_all(inputs: Sequence[str | Upload], output: str) -> Iterator[Any]:

@@ -63,7 +63,7 @@ def _run_here(job: Job, inputs: Sequence[str | Upload], retry_failed: bool, tota
             totals.catch_up(tally)
             progress.total = totals.counts["due"]
             progress.set_postfix(flagged=totals.counts["flagged"], skipped=totals.counts["skipped"], refresh=False)
-            progress.update(totals.scanned + totals.counts["remaining"] - progress.n)
+            progress.update(totals.scanned + totals.counts["remaining"] + totals.counts["erased"] - progress.n)
 
         direct = job.options.view_as(DirectOptions)
         direct.direct_running_mode, direct.direct_num_workers = "in_memory", 1  # the pool has the workers

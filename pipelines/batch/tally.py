@@ -36,9 +36,8 @@ class Totals:
 
     def summary(self, seconds: float) -> str:
         counts = self.counts
-        lines = [f"{name.replace('_', ' '):<14}{counts[name]:>9,}" for name in (*OUTCOMES, "skipped")]
-        if counts["remaining"]:
-            lines.append(f"{'remaining':<14}{counts['remaining']:>9,}")
+        names = (*OUTCOMES, "skipped", *filter(counts.get, ("erased", "remaining")))
+        lines = [f"{name.replace('_', ' '):<14}{counts[name]:>9,}" for name in names]
         media_seconds = counts["analyzed_ms"] / 1000
         speed = f"{self.scanned:,} scanned in {seconds:,.1f} s"
         lines.append(
@@ -50,7 +49,7 @@ class Totals:
 
 
 class Tally(beam.PTransform):
-    """Counts records by outcome, deferred uploads as remaining, and anything else under `name`."""
+    """Counts under `name`. Without one, records count by outcome and deferred uploads as remaining."""
 
     def __init__(self, file: str, name: str = "") -> None:
         super().__init__()
@@ -69,7 +68,7 @@ class _Tally(beam.DoFn):
 
     def process(self, element: object) -> None:
         match element:
-            case Record():
+            case Record() if not self.name:
                 self._append({element.outcome: 1, "analyzed_ms": round(1000 * (element.analyzed_seconds or 0))})
             case Deferred(upload, reason):
                 self._append({"remaining": 1}, f"{upload.uri}: {reason}")

@@ -47,6 +47,12 @@ def job_from(arguments: argparse.Namespace, output: str, *, load: bool = True) -
     return job
 
 
+def create_output(job: Job) -> None:
+    """Before the first row, so that `forget` can be run on it."""
+    if not storage.is_remote(job.output):
+        os.makedirs(job.output, exist_ok=True)
+
+
 def require_shared_storage(job: Job, locations: Sequence[str]) -> None:
     if job.runner.startswith("dataflow"):
         for location in locations:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from deepsift.pipelines.batch.run import run_batch
 from deepsift.pipelines.commands.dry_run import dry_run
-from deepsift.pipelines.commands.job import job_from, require_shared_storage
+from deepsift.pipelines.commands.job import create_output, job_from, require_shared_storage
 from deepsift.pipelines.commands.notify import finish_sending, start_sending
 from deepsift.pipelines.commands.suspects import print_suspects
 from deepsift.pipelines.exits import UsageError
@@ -22,6 +22,7 @@ def scan(arguments: argparse.Namespace) -> int:
     deferred = read_deferred(job.output) if arguments.deferred else {}
     if arguments.only_plan:
         return dry_run([*inputs, *deferred.values()], job.output, job.work, retry_failed=arguments.retry_failed)
+    create_output(job)
     started_at, sender = datetime.now(UTC), start_sending(job)
     status = run_batch(job, [*inputs, *deferred.values()], retry_failed=arguments.retry_failed)
     forget_finished(job.output, deferred, job.work)

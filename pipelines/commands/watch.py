@@ -8,7 +8,7 @@ from typing import NoReturn
 import apache_beam as beam
 from apache_beam.options.pipeline_options import StandardOptions
 
-from deepsift.pipelines.commands.job import job_from
+from deepsift.pipelines.commands.job import create_output, job_from
 from deepsift.pipelines.commands.notify import start_sending
 from deepsift.pipelines.exits import DONE, WORK_REMAINS, UsageError, cause_of, exit_now
 from deepsift.pipelines.job import Job
@@ -32,6 +32,7 @@ def watch(arguments: argparse.Namespace) -> int:
     job = job_from(arguments, arguments.output)
     job.options.view_as(StandardOptions).streaming = bool(subscription)
     if job.is_local:
+        create_output(job)
         start_sending(job)
         _watch_here(job, subscription, folder, arguments)
     return _submit(job, subscription, arguments.compact_seconds)

@@ -9,12 +9,14 @@ import threading
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from deepsift.pipelines.exits import cause_of
 from deepsift.pipelines.job import Job
 from deepsift.pipelines.streaming.task import scan_and_commit
 from deepsift.pipelines.supervise import Start
 from deepsift.pipelines.terminal import warn
-from deepsift.transforms.attempts import Outcome, Scan, scan_in_pool
+from deepsift.transforms.attempts import Deferred, Outcome, Scan, scan_in_pool
 from deepsift.transforms.pool import Pool
+from deepsift.transforms.results.later_attributes import LaterAttributes
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources.upload import Upload
@@ -37,6 +39,7 @@ class Dispatcher:
         scan = Scan(job.settings, job.work, outlast_outages=True)
         self._job, self._scan = job, functools.partial(scan_and_commit, scan, job.output, job.notify)
         self._finished = finished_ids(job.output)
+        self._later = LaterAttributes(job.output)
         self._unfinished: dict[str, _Task] = {}
         self._begun: set[Future[Outcome | None]] = set()
         self._waiting: queue.Queue[_Task] = queue.LifoQueue() if newest_first else queue.Queue()
@@ -54,18 +57,19 @@ class Dispatcher:
         return len(self._finished)
 
     def submit(self, upload: Upload) -> Future[Outcome | None]:
-        """The outcome is None if the upload has a row already. After `close`, it is cancelled."""
+        """The outcome is None if the upload has a row already, or was erased. After `close`, it is cancelled."""
         task = _Task(upload, Future())
         with self._lock:
             if upload.key in self._unfinished:
-                task = self._unfinished[upload.key]
-            elif self._job.work.is_settled(upload, self._finished):
-                task.outcome.set_result(None)
-            elif self._is_closed:
+                return self._unfinished[upload.key].outcome
+            if self._is_closed:
                 task.outcome.cancel()
-            else:
+                return task.outcome
+            if not self._job.work.is_settled(upload, self._finished):
                 (self._waiting_small if self._is_behind_larger(upload) else self._waiting).put(task)
                 self._unfinished[upload.key] = task
+                return task.outcome
+        task.outcome.set_result(self._skip(upload))
         return task.outcome
 
     def close(self, seconds: float) -> None:
@@ -77,6 +81,14 @@ class Dispatcher:
         for task in unfinished:
             task.outcome.cancel()
         self._pool.close()
+
+    def _skip(self, upload: Upload) -> Deferred | None:
+        try:
+            self._later.add(upload)
+            self._later.commit()
+        except Exception as error:
+            return Deferred(upload, f"its attributes cannot be stored: {cause_of(error)}")
+        return None
 
     def _is_behind_larger(self, upload: Upload) -> bool:
         latest = itertools.islice(reversed(self._unfinished.values()), _COMPARED_UPLOADS)

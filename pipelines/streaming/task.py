@@ -11,11 +11,12 @@ from deepsift.transforms.sources.upload import Upload
 
 def scan_and_commit(
     scan: Scan, output: str, notify: Notify | None, upload: Upload, blame: UploadError | None = None
-) -> Outcome:
+) -> Outcome | None:
+    """None if the upload was erased meanwhile."""
     outcome = scan(upload, blame).outcome
     if isinstance(outcome, Record):
         try:
-            write_records(output, [outcome], notify)
+            return next(iter(write_records(output, [outcome], notify)), None)
         except Exception as error:
             return Deferred(upload, f"its row cannot be stored: {cause_of(error)}")
     return outcome
