@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from deepsift.transforms.arrays import Array
+from deepsift.transforms.limits import kept_frames
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.lazy_image import LazyImage
-from deepsift.transforms.media.values import KEPT_FRAMES, Frame, Region
+from deepsift.transforms.media.values import Frame, Region
 from deepsift.transforms.perception.faces.cover import Cover
 from deepsift.transforms.perception.faces.finder import FaceFinder
 from deepsift.transforms.perception.faces.sampling import FrameSampler
@@ -73,8 +74,10 @@ class Scene:
 def scenes(media: Media, finder: FaceFinder, times: StageTimes) -> Iterator[Scene]:
     for stream, track in enumerate(media.header.video_tracks):
         sampler = FrameSampler(track.claimed_frame_rate)
-        recent: collections.deque[Frame] = collections.deque(maxlen=KEPT_FRAMES)
+        recent: collections.deque[Frame] = collections.deque()
         for frame in times.while_producing("decode", media.frames(stream)):
             recent.appendleft(frame)
+            while len(recent) > kept_frames(frame.width, frame.height):
+                recent.pop()
             yield Scene(stream, sampler.takes(frame.seconds), tuple(recent), media, finder, times)
         finder.end_stream()
