@@ -40,6 +40,7 @@ class _Stretch:
 
 class GeneratedDetector(Detector):
     branch = "generated"
+    networks = ("generated_transformer",)
     explanation = Explanation(
         "the picture as a whole shows traces of a generator",
         "AI upscaling, frame interpolation and restoration of genuine footage can leave the same traces.",
