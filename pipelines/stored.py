@@ -11,6 +11,7 @@ from deepsift.pipelines.report.overview import whole_records
 from deepsift.training.labels import Example
 from deepsift.transforms.results.reader import read_results, read_scans
 from deepsift.transforms.results.record import Record
+from deepsift.transforms.sources import links
 
 _KEYS = ["scan_id", "scanned_at", "uri", "model_version", "content_sha256", "scope"]
 _MOST_SAMPLED = 10_000
@@ -19,10 +20,12 @@ _MOST_SAMPLED = 10_000
 def stored_records(results: str, examples: Sequence[Example], versions: Sequence[str]) -> dict[Example, Record]:
     """For each example that has one, its fullest and newest row from these weights, even if others scanned it since."""
     uris = pa.array([example.uri for example in examples if example.uri], pa.string())
-    is_wanted = pc.field("uri").isin(uris) & pc.field("model_version").isin(versions)
+    link = pc.replace_substring_regex(pc.field("uri"), links.VERSION_SUFFIX, "")  # as a label with a token names it
+    is_wanted = (pc.field("uri").isin(uris) | link.isin(uris)) & pc.field("model_version").isin(versions)
     rows_of = collections.defaultdict(list)
     for row in read_scans(results, _KEYS).filter(is_wanted).to_pylist() if len(uris) else ():
-        rows_of[row["uri"]].append(row)
+        for name in {row["uri"], links.without_version(row["uri"])}:
+            rows_of[name].append(row)
     chosen = {
         example: max(rows, key=lambda row: (row["scope"] is None, row["scanned_at"]))
         for example in examples

@@ -108,6 +108,14 @@ def test_an_archived_object_is_read_once_it_is_restored(s3_bucket):
     assert Upload.at(uri).open().read() == b"video"
 
 
+def test_an_archived_object_gets_a_row_that_settles_nothing_and_hides_no_verdict(s3_bucket, tmp_path):
+    put(uri := f"{s3_bucket}/a.mp4", b"video", StorageClass="DEEP_ARCHIVE")
+    row = score_file(uri, detectors=["provenance"])
+    assert (row.status, row.error_code, row.source_version) == ("failed", "archived", "missing")
+    write_records(str(tmp_path), [record(uri=uri, source_version=Upload.at(uri).version, verdict="flagged"), row])
+    assert read_results(tmp_path)["verdict"].to_pylist() == ["flagged"]
+
+
 def test_gzip_in_s3(s3_bucket, monkeypatch):
     def read(stored):
         put(f"{s3_bucket}/a.mp4", stored, ContentEncoding="gzip")
