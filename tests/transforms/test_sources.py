@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from deepsift.transforms.sources.arrivals import Arrivals
 from deepsift.transforms.sources.listing import Unlisted, list_uploads, resolve_input
 from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice
-from deepsift.transforms.sources.storage import InputError
+from deepsift.transforms.sources.storage import InputError, write_atomically
 from deepsift.transforms.sources.upload import Upload
 
 NAMES = ["a.mp4", "[a].mp4", "*.mp4", "100%20 é.mov", "a::b", ".hidden", "_x", "~y", "deep/er/b.mp4"]
@@ -120,3 +120,13 @@ def test_any_payload_is_refused_or_fits_a_row(payload):
         len(to_table([record(size_bytes=upload.size_bytes, uploaded_at=upload.uploaded_at, attributes=attributes)]))
         == 1
     )
+
+
+def test_a_write_that_fails_names_its_folder_and_leaves_nothing(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=f"No space left on device: '{tmp_path}'"):
+        write_atomically(f"{tmp_path}/a", b"a")
+    assert list(tmp_path.iterdir()) == []

@@ -89,6 +89,9 @@ def write_atomically(uri: str, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
             unfinished.replace(path)
+    except OSError as error:  # a failed write names no file, and users must know which disk is full
+        error.filename = error.filename or str(path.parent)
+        raise
     finally:
         unfinished.unlink(missing_ok=True)
     folder = os.open(path.parent, os.O_RDONLY)
