@@ -16,10 +16,10 @@ import pyarrow as pa
 
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.results.current import SCAN_KEYS, is_newest
-from deepsift.transforms.results.erasure import finish_erasures
 from deepsift.transforms.results.files import read_file, write_file
 from deepsift.transforms.results.layout import new_file
 from deepsift.transforms.results.reader import read_files
+from deepsift.transforms.results.sweep import sweep
 from deepsift.transforms.results.tombstones import obeying_erasures
 from deepsift.transforms.sources import storage
 
@@ -56,7 +56,7 @@ def compact(output: str) -> Compaction:
                 storage.delete(part.uri)
                 done.files_merged += 1
                 done.rows_dropped += int((~part.keep).sum())
-    finish_erasures(output)
+    sweep(output)
     return done
 
 

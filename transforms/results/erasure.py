@@ -6,8 +6,6 @@ pass remove what is stored, since nothing can bring it back.
 """
 
 import collections
-import contextlib
-import os
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -19,33 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.output_names import ATTRIBUTES, DECISIONS, DEFERRED, OUTBOX, REJECTED
-from deepsift.transforms.results.decisions import (
-    Decision,
-    add_decisions,
-    read_decision_file,
-    read_decision_files,
-    read_decisions,
-    write_decision_file,
-)
-from deepsift.transforms.results.files import read_file, write_file
+from deepsift.transforms.results.decisions import Decision, add_decisions, read_decisions
 from deepsift.transforms.results.later_attributes import attribute_files, flat_attributes
-from deepsift.transforms.results.layout import new_file, partitions, result_files
-from deepsift.transforms.results.leases import delete_abandoned_leases, wait_for_leases
+from deepsift.transforms.results.leases import wait_for_leases
 from deepsift.transforms.results.notes import read_notes
 from deepsift.transforms.results.reader import read_files
-from deepsift.transforms.results.tombstones import (
-    KEYS,
-    Erasures,
-    Pair,
-    Subject,
-    add_tombstone,
-    delete_expired,
-    keys_of,
-    obeying_erasures,
-    read_erasures,
-)
-from deepsift.transforms.sources import links, storage
+from deepsift.transforms.results.sweep import remove_decisions, sweep
+from deepsift.transforms.results.tombstones import KEYS, Pair, Subject, add_tombstone, keys_of
+from deepsift.transforms.sources import links
 
 
 def forget(
@@ -62,17 +41,12 @@ def forget(
         stone = add_tombstone(output, max(time.time(), *versions.values()), versions=versions)
         own.append(replace(stone, made_at=np.inf))
         is_certain &= wait_for_leases(output)
-    removed = _sweep(output, Erasures([*read_erasures(output).tombstones, *own]))
+    removed = sweep(output, own)
     if before:
         removed += _detach_decisions(output)
     if not is_certain:
         raise OSError(f"a job is stuck in a write to {output}; end it or let it go on, and run the same command again")
     return removed
-
-
-def finish_erasures(output: str) -> None:
-    """Remove what a killed erasure, or one by release 0.2.0, has left."""
-    _sweep(output, read_erasures(output))
 
 
 def stored_keys(output: str) -> Iterator[pa.Table]:
@@ -153,49 +127,5 @@ def _detach_decisions(output: str) -> collections.Counter[str]:
     only_here = [row for row in orphans if (row["content_sha256"], row["decided_at"]) not in held]
     if kept := [Decision(**row | nameless) for row in only_here if row["content_sha256"]]:
         add_decisions(output, kept, [decision.decided_at for decision in kept])
-    _erase_decisions(output, is_orphan)
+    remove_decisions(output, is_orphan)
     return collections.Counter(decision=len(orphans) - len(kept))
-
-
-def _erase_decisions(output: str, is_erased: Callable[[pa.Table], Array]) -> int:
-    return sum(
-        _rewrite(output, uri, is_erased(log), "decided_at", read_decision_file, write_decision_file)
-        for uri, log in read_decision_files(output).items()
-    )
-
-
-def _sweep(output: str, erasures: Erasures) -> collections.Counter[str]:
-    removed: collections.Counter[str] = collections.Counter()
-    if erasures.tombstones:
-        for note in read_notes(output):
-            if erasures.cover(note.keys).any():
-                storage.delete(note.file)
-                removed[note.kind] += 1
-        removed["decision"] = _erase_decisions(output, lambda log: erasures.cover(log, "decided_at"))
-        for kind, list_files in ("row", result_files), ("attribute set", attribute_files):
-            for uri, keys in read_files(output, KEYS, list_files=list_files):
-                removed[kind] += _rewrite(output, uri, erasures.cover(keys), "scanned_at", read_file, write_file)
-        delete_expired(output, unsalted_too=True)
-    beside = (f"{output}/{name}" for name in (ATTRIBUTES, DECISIONS, DEFERRED, OUTBOX, REJECTED))
-    for folder in [*partitions(output), *beside]:
-        storage.delete_abandoned_writes(folder)
-    delete_abandoned_leases(output)
-    return +removed
-
-
-def _rewrite(
-    output: str,
-    uri: str,
-    is_erased: Array,
-    time_column: str,
-    read: Callable[[str], pa.Table],
-    write: Callable[[str, pa.Table], None],
-) -> int:
-    """As in compaction, the rows that stay are stored under a later name before their file goes."""
-    if is_erased.any():
-        # A file that has just been merged needs nothing more, since the merge obeyed the tombstones.
-        with contextlib.suppress(FileNotFoundError), obeying_erasures(output) as others:
-            if len(kept := others.spared(read(uri).filter(~is_erased), time_column)):
-                write(new_file(os.path.dirname(uri), after=uri), kept)
-        storage.delete(uri)
-    return int(is_erased.sum())

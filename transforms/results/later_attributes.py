@@ -38,7 +38,7 @@ class LaterAttributes:
     def commit(self) -> None:
         with self._lock:
             uploads, self._waiting = [upload for upload in self._waiting if self._is_news(upload)], []
-        if uploads := self._admitted(uploads, read_erasures(self._output)) if uploads else []:
+        if uploads and self._admitted(uploads, read_erasures(self._output)):  # the slow hashes hold up no erasure
             with obeying_erasures(self._output) as erasures:
                 if uploads := self._admitted(uploads, erasures):
                     write_file(

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from deepsift.serving.bundle import Bundle
 from deepsift.transforms.results.current import SCAN_KEYS, UPLOAD_KEYS, is_current, is_of_newest_version
 from deepsift.transforms.results.delivery import Notify
-from deepsift.transforms.results.erasure import finish_erasures
 from deepsift.transforms.results.reader import read_files, read_scans
 from deepsift.transforms.results.record import Verdict, from_table
+from deepsift.transforms.results.sweep import sweep
 from deepsift.transforms.results.writer import rewrite_records
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import Policy
@@ -68,7 +68,7 @@ def rescore(output: str, bundle: Bundle, notify: Notify | None = None) -> Rescor
         if not due:
             break
     rewrite_records(output, waiting, notify, announced)
-    finish_erasures(output)
+    sweep(output)
     return done
 
 

@@ -1,0 +1,75 @@
+"""One pass over a results folder that removes whatever its tombstones cover."""
+
+import collections
+import os
+from collections.abc import Callable, Iterable
+
+import pyarrow as pa
+
+from deepsift.transforms.arrays import Array
+from deepsift.transforms.output_names import ATTRIBUTES, DECISIONS, DEFERRED, OUTBOX, REJECTED
+from deepsift.transforms.results.decisions import read_decision_file, read_decision_files, write_decision_file
+from deepsift.transforms.results.files import read_file, write_file
+from deepsift.transforms.results.later_attributes import attribute_files
+from deepsift.transforms.results.layout import new_file, partitions, result_files
+from deepsift.transforms.results.leases import delete_abandoned_leases
+from deepsift.transforms.results.notes import read_notes
+from deepsift.transforms.results.reader import read_files
+from deepsift.transforms.results.tombstones import (
+    KEYS,
+    Erasures,
+    Tombstone,
+    delete_expired,
+    obeying_erasures,
+    read_erasures,
+)
+from deepsift.transforms.sources import storage
+
+
+def sweep(output: str, own: Iterable[Tombstone] = ()) -> collections.Counter[str]:
+    """Gives what it removed, by kind. It also finishes an erasure that was killed, or one by release 0.2.0."""
+    erasures = Erasures([*read_erasures(output).tombstones, *own])
+    removed: collections.Counter[str] = collections.Counter()
+    if erasures.tombstones:
+        for note in read_notes(output):
+            if erasures.cover(note.keys).any():
+                storage.delete(note.file)
+                removed[note.kind] += 1
+        removed["decision"] = remove_decisions(output, lambda log: erasures.cover(log, "decided_at"))
+        for kind, list_files in ("row", result_files), ("attribute set", attribute_files):
+            for uri, keys in read_files(output, KEYS, list_files=list_files):
+                removed[kind] += _rewrite(output, uri, erasures.cover(keys), "scanned_at", read_file, write_file)
+        delete_expired(output, unsalted_too=True)
+    beside = (f"{output}/{name}" for name in (ATTRIBUTES, DECISIONS, DEFERRED, OUTBOX, REJECTED))
+    for folder in [*partitions(output), *beside]:
+        storage.delete_abandoned_writes(folder)
+    delete_abandoned_leases(output)
+    return +removed
+
+
+def remove_decisions(output: str, is_erased: Callable[[pa.Table], Array]) -> int:
+    return sum(
+        _rewrite(output, uri, is_erased(log), "decided_at", read_decision_file, write_decision_file)
+        for uri, log in read_decision_files(output).items()
+    )
+
+
+def _rewrite(
+    output: str,
+    uri: str,
+    is_erased: Array,
+    time_column: str,
+    read: Callable[[str], pa.Table],
+    write: Callable[[str, pa.Table], None],
+) -> int:
+    """As in compaction, the rows that stay are stored under a later name before their file goes."""
+    if is_erased.any():
+        try:
+            rest = read(uri).filter(~is_erased)
+        except FileNotFoundError:  # just merged, and the merge obeyed the tombstones
+            return int(is_erased.sum())
+        with obeying_erasures(output) as others:
+            if len(kept := others.spared(rest, time_column)):
+                write(new_file(os.path.dirname(uri), after=uri), kept)
+        storage.delete(uri)
+    return int(is_erased.sum())
