@@ -15,15 +15,18 @@ class UsageError(Exception):
 
 
 def cause_of(error: BaseException) -> str:
-    """One line, without the worker's traceback and the step's name that Beam adds."""
-    text = redacted(re.sub(r" ?\[while running .*\]", "", str(error)).strip() or repr(error))
+    """Without the traceback, the class and the step's name that Beam adds."""
+    text, is_wrapped = re.subn(r" ?\[while running .*\]", "", str(error))
+    text = redacted(text.strip() or repr(error))
     if "Traceback (most recent call last)" in text:
-        return re.sub(r"^[\w.]+(Error|Exception): ", "", text.splitlines()[-1])
-    return text
+        text, is_wrapped = text.splitlines()[-1], True
+    return re.sub(r"^[\w.]+(Error|Exception): ", "", text) if is_wrapped else text
 
 
 def exit_now(status: int) -> NoReturn:
     """Leave without waiting for a runner's threads, which cannot be told to stop."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)

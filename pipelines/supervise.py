@@ -35,10 +35,7 @@ class Supervisor:
             try:
                 return self._endings.get(timeout=_TICK_SECONDS)
             except queue.Empty:
-                try:
-                    on_tick()
-                except Exception as error:
-                    return error
+                on_tick()
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:

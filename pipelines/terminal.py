@@ -1,5 +1,6 @@
 """Text for the terminal, some of which the pages share."""
 
+import contextlib
 import sys
 
 REASONS_SHOWN = 5  # of the uploads that a run could not do
@@ -20,4 +21,5 @@ def score_text(score: float | None) -> str:
 
 
 def warn(message: str) -> None:
-    print(f"deepsift: {printable(message)}", file=sys.stderr)
+    with contextlib.suppress(OSError):  # a log on a full disk must not stop the work
+        print(f"deepsift: {printable(message)}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """Worker processes that do one task at a time, so that a crash or a freeze has only one suspect."""
 
+import atexit
 import contextlib
 import logging
 import multiprocessing
@@ -44,6 +45,7 @@ class Pool:
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._pool = self._new_pool()
         threading.Thread(target=self._kill_frozen, daemon=True).start()
+        atexit.register(self.close)  # Pebble's own hook would wait seconds for each worker
 
     def wait_until_ready(self) -> None:
         for _ in range(self._size):
@@ -69,6 +71,7 @@ class Pool:
         raise RuntimeError(_DOES_NOT_START)
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         with self._lock:
             self._closed.set()
             self._end_pool()

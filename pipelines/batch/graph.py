@@ -6,8 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from deepsift.pipelines.batch.local import ScanLocally
-from deepsift.pipelines.batch.tally import Tally
+from deepsift.pipelines.batch.local import LocalSteps
 from deepsift.pipelines.job import Job
 from deepsift.transforms.attempts import Scan
 from deepsift.transforms.sources.listing import Unlisted, list_uploads
@@ -21,12 +20,10 @@ def build_batch(
     pipeline: beam.Pipeline,
     job: Job,
     inputs: Sequence[str | Upload],
-    tally_file: str | None,
+    local: LocalSteps | None = None,
     *,
-    backlog_file: str | None = None,
     retry_failed: bool = False,
 ) -> None:
-    """The two files are for a local job."""
     # The inputs travel as one element, so that one worker lists them and loads the finished ids.
     listed = (
         pipeline
@@ -35,19 +32,16 @@ def build_batch(
     )
     checked = listed.uploads | SkipFinished(job.output, job.work, retry_failed=retry_failed)
     scan = Scan(job.settings, job.work)
-    if backlog_file:
-        attempts = checked.due | ScanLocally(scan, job.workers, backlog_file)
-    else:
-        attempts = checked.due | Distribute() | ScanUploads(scan)
+    attempts = local.scan(checked.due, scan, job.workers) if local else checked.due | Distribute() | ScanUploads(scan)
     scanned = attempts | CountOutcomes()
     written = scanned.records | WriteRecords(job.output, job.commit_seconds, job.notify)
-    if tally_file:
-        checked.due | "Tally due" >> Tally(tally_file, "due")
-        checked.finished | "Tally skipped" >> Tally(tally_file, "skipped")
-        listed.unlisted | "Tally unlisted" >> Tally(tally_file)
-        scanned.deferred | "Tally deferred" >> Tally(tally_file)
-        written.stored | "Tally records" >> Tally(tally_file)
-        written.erased | "Tally erased" >> Tally(tally_file, "erased")
+    if local:
+        checked.due | "Tally due" >> local.tally("due")
+        checked.finished | "Tally skipped" >> local.tally("skipped")
+        listed.unlisted | "Tally unlisted" >> local.tally()
+        scanned.deferred | "Tally deferred" >> local.tally()
+        written.stored | "Tally records" >> local.tally()
+        written.erased | "Tally erased" >> local.tally("erased")
 
 
 def _list_all(inputs: Sequence[str | Upload], output: str) -> Iterator[Any]:

@@ -1,8 +1,7 @@
-"""Keeping all local workers busy to the end.
+"""A batch on one machine.
 
 Beam's local runner deals a step's input out beforehand and never rebalances it, as Dataflow does. So one step hands
-the uploads to the pool as its workers come free. They reach that step through a file, since the runner's shuffle
-would hold them all in memory.
+the uploads to the pool as its workers come free.
 """
 
 import contextlib
@@ -15,32 +14,58 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_c
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.utils.shared import Shared
 
+from deepsift.pipelines.batch.totals import Totals
 from deepsift.pipelines.terminal import warn
 from deepsift.transforms.attempts import Attempt, Scan, scan_in_pool
 from deepsift.transforms.keyed import without_copies
 from deepsift.transforms.pool import Pool
 from deepsift.transforms.sources.upload import Upload
 
-_GATHERED_AT_ONCE = 1000
+
+class Backlog:
+    """Uploads in a temporary database, since the runner's shuffle would hold them all in memory."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.execute("CREATE TABLE uploads (size, uri, upload)")
+
+    def add(self, upload: Upload) -> None:
+        row = upload.size_bytes or 0, os.fsencode(upload.uri), pickle.dumps(upload)
+        self._database.execute("INSERT INTO uploads VALUES (?, ?, ?)", row)
+
+    def largest_first(self) -> Iterator[Upload]:
+        """Each upload once."""
+        ordered = self._database.execute("SELECT uri, upload FROM uploads ORDER BY size DESC, uri, rowid")
+        for _, copies in itertools.groupby(ordered, key=lambda row: row[0]):
+            yield from without_copies(pickle.loads(pickled) for _, pickled in copies)
 
 
-class ScanLocally(beam.PTransform):
-    """`Distribute` and `ScanUploads` on one machine, by way of the empty file at `path`."""
+class LocalSteps:
+    """The runner pickles them, so they reach the backlog and the totals through handles. Keep this alive meanwhile."""
 
-    def __init__(self, scan: Scan, workers: int, path: str) -> None:
-        super().__init__()
-        self._scan, self._workers, self._path = scan, workers, path
+    def __init__(self) -> None:
+        self._backlog, self._totals = Shared(), Shared()
+        self.backlog, self.totals = self._backlog.acquire(Backlog), self._totals.acquire(Totals)
 
-    def expand(self, uploads: beam.PCollection[Upload]) -> Any:
-        scan, workers, path = self._scan, self._workers, self._path
+    def scan(self, uploads: beam.PCollection[Upload], scan: Scan, workers: int) -> Any:
+        """In place of `Distribute` and `ScanUploads`."""
+        backlog = self._backlog
+
+        def scan_backlog(due: int) -> Iterator[Attempt]:
+            return scan_all(backlog.acquire(Backlog).largest_first(), scan, min(workers, due))
+
         return (
             uploads
-            | "Batch" >> beam.BatchElements(_GATHERED_AT_ONCE, _GATHERED_AT_ONCE)
-            | "Gather" >> beam.Map(_gather, path)
-            | "Wait for all" >> beam.CombineGlobally(sum).without_defaults()
-            | "Scan" >> beam.FlatMap(lambda due: scan_all(largest_first(_gathered(path)), scan, min(workers, due)))
+            | "Gather" >> beam.Map(lambda upload: backlog.acquire(Backlog).add(upload))
+            | "Wait for all" >> beam.combiners.Count.Globally().without_defaults()
+            | "Scan" >> beam.FlatMap(scan_backlog)
         )
+
+    def tally(self, name: str = "") -> beam.PTransform:
+        totals = self._totals
+        return beam.Map(lambda element: totals.acquire(Totals).add(element, name))
 
 
 def scan_all(uploads: Iterable[Upload], scan: Scan, workers: int) -> Iterator[Attempt]:
@@ -53,26 +78,3 @@ def scan_all(uploads: Iterable[Upload], scan: Scan, workers: int) -> Iterator[At
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in done)
         yield from (future.result() for future in as_completed(running))
-
-
-def largest_first(uploads: Iterable[Upload]) -> Iterator[Upload]:
-    """Each upload once. They are sorted in a temporary database, so memory does not grow with their number."""
-    rows = ((upload.size_bytes or 0, os.fsencode(upload.uri), pickle.dumps(upload)) for upload in uploads)
-    with contextlib.closing(sqlite3.connect("", check_same_thread=False)) as database:
-        database.execute("CREATE TABLE uploads (size, uri, upload)")
-        database.executemany("INSERT INTO uploads VALUES (?, ?, ?)", rows)
-        ordered = database.execute("SELECT uri, upload FROM uploads ORDER BY size DESC, uri, rowid")
-        for _, copies in itertools.groupby(ordered, key=lambda row: row[0]):
-            yield from without_copies(pickle.loads(pickled) for _, pickled in copies)
-
-
-def _gather(uploads: list[Upload], path: str) -> int:
-    with open(path, "ab") as file:
-        pickle.dump(uploads, file)
-    return len(uploads)
-
-
-def _gathered(path: str) -> Iterator[Upload]:
-    with open(path, "rb") as file:
-        while file.peek(1):
-            yield from pickle.load(file)

@@ -28,7 +28,7 @@ def watch_folder(folder: str, output: str, settle_seconds: float, dispatcher: Di
             case Record() as record:
                 print(f"{record.outcome:<13}{score_text(record.score):>5}  {record.uri!r}\n", end="", flush=True)
             case Deferred(upload, reason):
-                deferred.put(upload)  # first, since a full disk can stop the warning too
+                deferred.put(upload)
                 warn(f"will try {upload.uri!r} again: {reason}")
 
     while True:

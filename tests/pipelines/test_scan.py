@@ -106,7 +106,8 @@ def test_a_full_disk_leaves_the_work_for_the_next_run(tmp_path):
     (tmp_path / "a.mp4").write_text("text")
     command = ["scan", tmp_path / "a.mp4", "--output", tmp_path / "results"]
     done = run(*command, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))
-    assert "too large" in done.stderr and "Traceback" not in done.stderr
+    cause, _advice = done.stderr.splitlines()
+    assert "too large" in cause and "OSError" not in cause
     assert not [path for path in (tmp_path / "results").rglob("*") if path.is_file()]
     run(*command)
     assert len(stored_rows(tmp_path / "results")) == 1

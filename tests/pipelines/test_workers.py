@@ -9,7 +9,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from deepsift.pipelines.batch.local import largest_first, scan_all
+from deepsift.pipelines.batch.local import Backlog, scan_all
 from deepsift.pipelines.private_names import local_pipeline, unknown_beam_options
 from deepsift.transforms.sources.upload import Upload
 
@@ -17,7 +17,10 @@ UPLOADS = [Upload(f"/{size}", "1", size) for size in range(300)]
 
 
 def test_the_largest_go_first_and_each_once():
-    assert list(largest_first(UPLOADS * 2)) == UPLOADS[::-1]
+    backlog = Backlog()
+    for upload in UPLOADS * 2:
+        backlog.add(upload)
+    assert list(backlog.largest_first()) == UPLOADS[::-1]
 
 
 def wait_if_a_path(upload):
