@@ -187,7 +187,7 @@ def add_tombstone(
     names = {(_URI, uri) for uri in uris} | {(key.casefold(), value) for key, value in attributes}
     stone = Tombstone(
         made_at,
-        before and before.timestamp(),
+        before.timestamp() if before else None,
         sorted(hasher.of_name(name) for name in names),
         salt,
         key_check,
