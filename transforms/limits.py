@@ -39,4 +39,4 @@ def pixel_error(width: int, height: int, most: int, what: str = "a picture") -> 
 
 def kept_frames(width: int, height: int) -> int:
     """How many of the latest frames can still be asked for. Above 4K they would take too much memory."""
-    return max(1, min(KEPT_FRAMES, _KEPT_PIXELS // (width * height)))
+    return max(1, min(KEPT_FRAMES, _KEPT_PIXELS // max(1, width * height)))

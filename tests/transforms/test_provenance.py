@@ -14,6 +14,7 @@ import zlib
 from xml.sax.saxutils import escape, quoteattr
 
 import av
+import imagecodecs
 import pytest
 from PIL import Image
 
@@ -95,12 +96,8 @@ def box(kind, *parts):
     return (8 + sum(map(len, parts))).to_bytes(4) + kind + b"".join(parts)
 
 
-def heic(packet):
-    """The item lies inside `meta`, in two extents."""
-    entry = box(b"infe", struct.pack(">IHH", 2 << 24, 9, 0), b"mime\0application/rdf+xml\0")
-    places = struct.pack(">IBBHHHHHIIII", 1 << 24, 0x44, 0, 1, 9, 1, 0, 2, 0, 200, 200, len(packet) - 200)
-    items = box(b"iinf", struct.pack(">IH", 0, 1), entry), box(b"iloc", places), box(b"idat", packet)
-    return box(b"ftyp", b"heic\0\0\0\0mif1heic") + box(b"meta", bytes(4), *items)
+def jpeg_xl(*boxes):
+    return imagecodecs.jpegxl_encode(media.pattern(0.04, size=(32, 32))[0], usecontainer=True) + b"".join(boxes)
 
 
 def clip(container, tags=(), **muxer):
@@ -135,7 +132,7 @@ def files():
     keyed = {"movflags": "use_metadata_tags"}
     editor = json.dumps({"last_node_id": 1, "nodes": [{"id": 1, "type": "KSampler", "mode": 0}], "links": []})
     return {
-        **{f"xmp {kind}": (picture(kind, xmp=PACKET), IPTC) for kind in ("JPEG", "WEBP", "AVIF")},
+        **{f"xmp {kind}": (picture(kind, xmp=PACKET), IPTC) for kind in ("JPEG", "WEBP", "AVIF", "HEIF")},
         "xmp extended JPEG": (jpeg(*((0xE1, extension + at.to_bytes(4) + PACKET[at:][:300]) for at in (300, 0))), IPTC),
         "xmp PNG": (png(xmp_chunk(PACKET)), IPTC),
         "xmp deflated": (png((b"iTXt", b"XML:com.adobe.xmp\0\1\0en\0\0" + zlib.compress(PACKET))), IPTC),
@@ -144,7 +141,9 @@ def files():
         "xmp TIFF": (picture("TIFF", tiffinfo={700: PACKET}), IPTC),
         "xmp BigTIFF": (picture("TIFF", tiffinfo={700: PACKET}, big_tiff=True), IPTC),
         "xmp GIF": (picture("GIF")[:-1] + gif_xmp + b";", IPTC),
-        "xmp HEIC": (heic(PACKET), IPTC),
+        "xmp JPEG XL": (jpeg_xl(box(b"xml ", PACKET)), IPTC),
+        "xmp JPEG XL packed": (jpeg_xl(box(b"brob", b"xml ", imagecodecs.brotli_encode(PACKET))), IPTC),
+        "aigc JPEG XL": (jpeg_xl(box(b"Exif", bytes(4), exif(comment=wrapped)[6:])), AIGC),
         "xmp MP4": (clip("mp4") + box(b"uuid", uuid, PACKET), IPTC),
         "xmp MOV": (box(b"ftyp", b"qt  ") + box(b"moov", box(b"udta", box(b"XMP_", PACKET))), IPTC),
         "xmp WAV": (with_chunk(clip("wav"), b"_PMX", PACKET), IPTC),
@@ -156,6 +155,11 @@ def files():
         "aigc bare EXIF": (picture("PNG", exif=exif(comment=wrapped)), AIGC),
         **{f"aigc {kind}": (clip(kind, {"AIGC": label}, **keyed), AIGC) for kind in ("mp4", "mov")},
         **{f"aigc {kind}": (clip(kind, {"AIGC": label}), AIGC) for kind in ("matroska", "flv", "mp3", "ogg", "flac")},
+        **{f"aigc APP{n}": (jpeg((0xE0 + n, b"\0\1AIGC" + label.encode() + b"\0")), AIGC) for n in (9, 11)},
+        "aigc wrapped APP": (jpeg((0xE5, wrapped.encode())), AIGC),
+        "aigc PNG description": (png(text("Description", "AIGC" + label)), AIGC),
+        "aigc EXIF description": (picture("JPEG", exif=exif({0x010E: wrapped})), AIGC),
+        "aigc without keys": (clip("mp4", {"title": label}).replace(b"\xa9nam", bytes(4)), AIGC),
         "aigc WAV": (with_chunk(clip("wav"), b"AIGC", label.encode()), AIGC),
         "aigc AVI": (clip("avi", {"title": label}).replace(b"INAM", b"AIGC"), AIGC),
         "comfyui PNG": (png(text("prompt", GRAPH)), COMFYUI),
@@ -180,7 +184,12 @@ def files():
                 picture(kind, exif=exif(comment=b"UNICODE\0" + PARAMETERS.encode(encoding))),
                 AUTOMATIC1111,
             )
-            for kind, encoding in {"JPEG": "utf-16-be", "WEBP": "utf-16-le", "AVIF": "utf-16-be"}.items()
+            for kind, encoding in {
+                "JPEG": "utf-16-be",
+                "WEBP": "utf-16-le",
+                "AVIF": "utf-16-be",
+                "HEIF": "utf-16-le",
+            }.items()
         },
     }
 
@@ -230,19 +239,6 @@ def test_a_platforms_suspicion_is_no_declaration(label, declares):
     found = read_declarations(io.BytesIO(png(text("AIGC", json.dumps(LABEL | {"Label": label})))))
     assert found.declares_ai == declares
     assert bool(found.ai and found.ai.suspected) == (label == "3")
-
-
-@pytest.mark.parametrize(
-    ("classes", "extent"),
-    [
-        (["LoadImage", "WanImageToVideo", "KSampler"], GENERATED),
-        (["LoadImage", "VAEEncodeForInpaint", "KSampler"], EDITED),
-        (["VHS_LoadVideo", "ReActorFaceSwap", "VHS_VideoCombine"], EDITED),
-        (["LoadImage", "ImageScaleBy", "SaveImage"], None),
-    ],
-)
-def test_comfyui_is_judged_by_what_its_graph_does(classes, extent):
-    assert declared(png(text("prompt", graph(*classes)))) == (extent and Declaration("comfyui", extent, "ComfyUI"))
 
 
 def test_inpainting_is_an_edit():

@@ -1,12 +1,16 @@
 """From a file's declaration to its record."""
 
+import copy
 import json
 import os
 
 import pytest
 
+from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.detectors.provenance import detector
-from tests.transforms.test_provenance import FILES, LABEL, png, text
+from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.verdicts.policy import Policy
+from tests.transforms.test_provenance import FILES, LABEL, TERMS, png, text, xmp, xmp_chunk
 from tests.transforms.test_provenance_manifests import CAPTURED, PAINTED, sign  # noqa: F401
 
 SIGNED = {"signer": "Example Ltd", "signed_with": "Studio", "signature": "holds"}
@@ -42,6 +46,16 @@ def test_a_signed_declaration_flags_and_is_described(scan_bytes, sign):  # noqa:
 def test_a_tag_flags_however_short_the_upload(scan_bytes, name):
     record = scan_bytes(FILES[name][0])
     assert (record.verdict, record.reasons[0]) == ("flagged", "declares_ai")
+
+
+def test_an_edit_ranks_below_every_other_flag_and_can_be_switched_off(scan_bytes):
+    record = scan_bytes(png(xmp_chunk(xmp(f'e:DigitalSourceType="{TERMS}compositeWithTrainedAlgorithmicMedia"'))))
+    assert (record.verdict, record.reasons, facts(record)["ai_extent"]) == ("flagged", ["declares_ai_edit"], "edited")
+    assert 0.5 <= record.score < 0.5001
+
+    stored = copy.deepcopy(load_bundle().policy)
+    stored["provenance"]["image"]["cues"]["declares_ai_edit"]["flags"] = False
+    assert apply_policy(record, Policy.from_json(stored)).verdict == "not_flagged"
 
 
 def test_a_cameras_manifest_is_reported_and_moves_no_score(scan_bytes, sign, talking_clip):  # noqa: F811

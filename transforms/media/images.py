@@ -7,12 +7,12 @@ from typing import BinaryIO
 
 from deepsift.transforms.arrays import Image
 from deepsift.transforms.errors import UploadError
-from deepsift.transforms.limits import Limits, pixel_error
+from deepsift.transforms.limits import Limits, kept_frames, pixel_error
 from deepsift.transforms.media.jpeg import is_motion_jpeg
 from deepsift.transforms.media.parts import boxes
 from deepsift.transforms.media.still import Decoded, Still
 from deepsift.transforms.media.still_formats import Stored, blaming_upload, kind_of, open_with_pillow, read_header
-from deepsift.transforms.media.values import KEPT_FRAMES, Frame, Header, Measurements, Region, Size, VideoTrack
+from deepsift.transforms.media.values import Frame, Header, Measurements, Region, Size, VideoTrack
 
 _SHORTEST_FRAME_MS, _DEFAULT_FRAME_MS = 10, 100  # as browsers play animations
 
@@ -50,7 +50,7 @@ class Images:
         self._limits = limits
         self._header = Header((VideoTrack(kind.lower(), None),), is_still=not is_animated)
         self._measured = Measurements()
-        self._recent: collections.deque[Still] = collections.deque(maxlen=KEPT_FRAMES)
+        self._recent: collections.deque[Still] = collections.deque(maxlen=kept_frames(*stored.size))
         self._frames = self._animation(file, kind) if is_animated else self._still(stored, kind)
 
     def header(self) -> Header:

@@ -128,7 +128,7 @@ def test_a_tiff_whose_thumbnail_comes_first(read):
 def test_a_jpeg_without_its_end_marker_is_whole_if_its_picture_is(options, trailer, read):
     content = saved(PHOTO, "JPEG", quality=90, **options)
     assert_still(read(content[:-2], trailer), PIXELS)
-    for kept in (len(content) // 2, len(content) - 1000, content.rindex(b"\xff\xc4")):
+    for kept in (len(content) // 2, len(content) * 7 // 8, content.rindex(b"\xff\xc4")):
         try:
             code = read(content[:kept], trailer).code
         except UploadError as error:

@@ -1,16 +1,18 @@
-"""The metadata of ISO media files: MP4, MOV, M4A, AVIF and HEIC. The media data is never read."""
+"""The metadata of ISO media files: MP4, MOV, M4A, AVIF, HEIC and JPEG XL. The media data is never read."""
 
-import io
+import contextlib
 import itertools
 import os
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+from imagecodecs import BrotliError, brotli_decode
+
 from deepsift.transforms.detectors.provenance.exif import exif_tags
 from deepsift.transforms.detectors.provenance.reading import C2PA, XMP, Tag, read_at
 from deepsift.transforms.media.parts import boxes as walk_boxes
 
-FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
+FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip", b"JXL ")
 
 _XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _C2PA_UUID = bytes.fromhex("d8fec3d61b0e483c92975828877ec481")
@@ -19,7 +21,7 @@ _COMMENT = b"\xa9cmt"
 _LARGE_SIZE = (1).to_bytes(4)
 _MAX_CHILDREN = 4096
 _MAX_BOXES = 2**16
-_MAX_EXTENTS = 16
+_MAX_UNPACKED_BYTES = 2**20
 
 
 class _Box(NamedTuple):
@@ -60,6 +62,8 @@ def _tags_in(boxes: _Boxes, parent: _Box) -> Iterator[Tag]:
             yield Tag(XMP, boxes.content(box))
         elif box.kind == _COMMENT:
             yield Tag("comment", boxes.content(box, skip=4))
+        elif box.kind in (b"Exif", b"xml ", b"jumb", b"brob") and not parent.kind:
+            yield from _jpeg_xl_tags(box.kind, boxes.content(box))
         elif box.kind == b"uuid":
             uuid = read_at(boxes.file, box.start, 16)
             if uuid == _XMP_UUID:
@@ -73,51 +77,25 @@ def _meta_tags(boxes: _Boxes, meta: _Box) -> Iterator[Tag]:
     parts = {box.kind: box for box in boxes.inside(meta, version_bytes)}
     if b"ilst" in parts:
         yield from _listed_tags(boxes, parts[b"ilst"], parts.get(b"keys"))
-    if b"iinf" in parts:
-        yield from _item_tags(boxes, parts)
 
 
 def _listed_tags(boxes: _Boxes, entries: _Box, keys: _Box | None) -> Iterator[Tag]:
-    """An entry is named by its kind, by its number among the keys, or by a box of its own."""
+    """An entry is named by its kind, by its number among the keys, or by a box of its own. A label may have no name."""
     names = {_COMMENT: b"comment"}
     if keys:
         names |= {number.to_bytes(4): boxes.content(key) for number, key in enumerate(boxes.inside(keys, 8), 1)}
     for entry in boxes.inside(entries):
         parts = {box.kind: box for box in boxes.inside(entry)}
-        if name := names.get(entry.kind) or boxes.content(parts.get(b"name"), skip=4):
+        if entry.kind != b"covr":
+            name = names.get(entry.kind) or boxes.content(parts.get(b"name"), skip=4)
             yield Tag(name[-64:].decode("latin-1").rpartition(".")[2], boxes.content(parts.get(b"data"), skip=8))
 
 
-def _item_tags(boxes: _Boxes, parts: dict[bytes, _Box]) -> Iterator[Tag]:
-    """A picture keeps its EXIF and XMP as items: `iinf` gives their types, and `iloc` their places."""
-    types = {}
-    for entry in boxes.inside(parts[b"iinf"], 8 if any(read_at(boxes.file, parts[b"iinf"].start, 1)) else 6):
-        head = read_at(boxes.file, entry.start, 14)
-        id_end = 8 if head.startswith(b"\3") else 6
-        types[int.from_bytes(head[4:id_end])] = head[id_end + 2 : id_end + 6]
-    own_data = parts[b"idat"].start if b"idat" in parts else 0
-    for item, extents in _item_extents(boxes.content(parts.get(b"iloc")), own_data, len(types)):
-        if types.get(item) in (b"Exif", b"mime"):
-            data = b"".join(read_at(boxes.file, offset, size) for offset, size in extents)
-            if types.pop(item) == b"mime":
-                yield Tag(XMP, data)
-            else:
-                yield from exif_tags(data[4 + int.from_bytes(data[:4]) :])
-
-
-def _item_extents(iloc: bytes, own_data: int, most: int) -> Iterator[tuple[int, list[tuple[int, int]]]]:
-    fields = io.BytesIO(iloc)
-
-    def number(size: int) -> int:
-        return int.from_bytes(fields.read(size))
-
-    version = number(4) >> 24
-    (offset_bytes, length_bytes), (base_bytes, index_bytes) = divmod(number(1), 16), divmod(number(1), 16)
-    id_bytes = 4 if version == 2 else 2
-    for _ in range(min(number(id_bytes), most)):
-        item, method, _reference = number(id_bytes), number(2 if version else 0) & 15, number(2)
-        base, extents = number(base_bytes) + (own_data if method == 1 else 0), []
-        for _ in range(min(number(2), _MAX_EXTENTS)):
-            number(index_bytes if version else 0)
-            extents.append((base + number(offset_bytes), number(length_bytes)))
-        yield item, extents
+def _jpeg_xl_tags(kind: bytes, data: bytes) -> Iterator[Tag]:
+    if kind == b"brob":  # another box, compressed
+        with contextlib.suppress(BrotliError):
+            kind, data = data[:4], bytes(brotli_decode(data[4:], out=_MAX_UNPACKED_BYTES))
+    if kind == b"Exif":
+        yield from exif_tags(data[4 + int.from_bytes(data[:4]) :])
+    elif kind in (b"xml ", b"jumb"):
+        yield Tag(XMP, data) if kind == b"xml " else Tag(C2PA, (8 + len(data)).to_bytes(4) + kind + data)

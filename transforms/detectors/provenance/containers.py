@@ -3,17 +3,18 @@
 import contextlib
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from deepsift.transforms.detectors.provenance.boxes import FIRST_BOXES, box_tags
-from deepsift.transforms.detectors.provenance.exif import TIFF_MARKS, exif_tags, tiff_tags
-from deepsift.transforms.detectors.provenance.reading import C2PA, MAX_TAG_BYTES, XMP, Tag, bounded, read_at
+from deepsift.transforms.detectors.provenance.exif import exif_tags, tiff_tags
+from deepsift.transforms.detectors.provenance.reading import C2PA, MAX_TAG_BYTES, XMP, Tag, bounded, inflated, read_at
 from deepsift.transforms.errors import UploadError
 from deepsift.transforms.limits import Limits
+from deepsift.transforms.media import jpeg, tiff
 from deepsift.transforms.media.container import open_container
 from deepsift.transforms.media.parts import Part, PartFile
+from deepsift.transforms.media.still_formats import kind_of, open_with_pillow
 
 _WALKED_BYTES = 2**27
 _DEMUXED_BYTES = 2**24
@@ -22,6 +23,8 @@ _BEST_DEFLATION = 1032
 _MAX_CHUNKS = 2**16
 _JPEG_XMP = b"http://ns.adobe.com/xap/1.0/\0"
 _JPEG_EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
+_JPEG_COMMENT, _JPEG_C2PA, _JPEG_CAPTION = 0xFE, 0xEB, 0xED
+_JPEG_LABEL = re.compile(rb'(?s)AIGC"?[:\0 ]{0,2}(\{.*)')
 _RIFF_NAMES = {b"XMP ": XMP, b"_PMX": XMP, b"C2PA": C2PA, b"AIGC": "aigc"}
 # Matroska, FLV, Ogg, FLAC, MP3, WAV and AVI, AIFF, CAF and ASF. Transport streams and bare streams have no tags.
 _TAGGED = (b"\x1aE\xdf\xa3", b"FLV", b"OggS", b"fLaC", b"ID3", b"RIFF", b"RF64", b"FORM", b"caff", b"0&\xb2u")
@@ -36,9 +39,10 @@ def read_tags(upload: BinaryIO) -> Iterator[Tag]:
         yield from _jpeg_tags(file)
     elif head.startswith(b"GIF8"):
         yield from _gif_tags(file)
-    elif head.startswith(TIFF_MARKS):
+    elif re.match(tiff.SIGNATURE, head):
         yield from tiff_tags(file)
     elif head[4:8] in FIRST_BOXES:
+        yield from _item_tags(file)
         yield from box_tags(file)
     else:
         if head.startswith(b"RIFF"):
@@ -66,17 +70,10 @@ def _png_tags(file: BinaryIO) -> Iterator[Tag]:
             if kind == b"iTXt":
                 text = text[2:].split(b"\0", 2)[-1]  # after the language and the translated keyword
             if is_compressed:
-                text = _inflated(text[1:] if kind == b"zTXt" else text, min(room, MAX_TAG_BYTES))
+                text = inflated(text[1:] if kind == b"zTXt" else text, min(room, MAX_TAG_BYTES))
                 room -= len(text) or min(size * _BEST_DEFLATION, MAX_TAG_BYTES)  # a stream may fail at its very end
             yield from _png_text_tags(keyword.decode("latin-1"), text)
         start += size + 12
-
-
-def _inflated(data: bytes, most: int) -> bytes:
-    try:
-        return zlib.decompressobj().decompress(data, most) if most > 0 else b""
-    except zlib.error:
-        return b""
 
 
 def _png_text_tags(keyword: str, text: bytes) -> Iterator[Tag]:
@@ -89,19 +86,11 @@ def _png_text_tags(keyword: str, text: bytes) -> Iterator[Tag]:
 
 
 def _jpeg_tags(file: BinaryIO) -> Iterator[Tag]:
-    start, extended = 2, {}
-    for _ in range(_MAX_CHUNKS):
-        head = read_at(file, start, 4)
-        if len(head) < 4 or head.startswith(b"\xff\xda"):  # the picture's data begins
-            break
-        if head[0] != 0xFF or head[1] in (0, 0xFF):  # padding, which decoders skip too
-            start += 1
-            continue
-        marker, size = head[1], int.from_bytes(head[2:])
-        data = read_at(file, start + 4, size - 2)
-        if marker == 0xFE:
+    extended = {}
+    for marker, data, _ in jpeg.segments(file):
+        if marker == _JPEG_COMMENT:
             yield Tag("comment", data)
-        elif marker == 0xEB and b"c2pa" in data[:64]:
+        elif marker == _JPEG_C2PA and b"c2pa" in data[:64]:
             yield Tag(C2PA)
         elif data.startswith(b"Exif\0"):
             yield from exif_tags(data)
@@ -110,8 +99,18 @@ def _jpeg_tags(file: BinaryIO) -> Iterator[Tag]:
         elif data.startswith(_JPEG_EXTENDED_XMP):
             part = data.removeprefix(_JPEG_EXTENDED_XMP)  # a digest, the whole length, this part's offset
             extended[part[36:40]] = part[40:]
-        start += size + 2
+        elif marker >= 0xE0 and marker != _JPEG_CAPTION:  # China's label has no segment of its own
+            yield Tag("aigc", label[1]) if (label := _JPEG_LABEL.search(data)) else Tag("", data)
     yield Tag(XMP, b"".join(extended[offset] for offset in sorted(extended))[:MAX_TAG_BYTES])
+
+
+def _item_tags(file: BinaryIO) -> Iterator[Tag]:
+    """AVIF and HEIC keep their EXIF and XMP as items, like their pictures."""
+    if (kind := kind_of(file)) in ("AVIF", "HEIF"):
+        with contextlib.suppress(UploadError):
+            info = open_with_pillow(file, kind).info
+            yield Tag(XMP, (info.get("xmp") or b"")[:MAX_TAG_BYTES])
+            yield from exif_tags(info.get("exif") or b"")
 
 
 def _gif_tags(file: BinaryIO) -> Iterator[Tag]:

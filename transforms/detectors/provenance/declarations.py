@@ -5,7 +5,8 @@ from typing import BinaryIO
 from deepsift.transforms.detectors.provenance.containers import read_tags
 from deepsift.transforms.detectors.provenance.manifests import read_manifest
 from deepsift.transforms.detectors.provenance.reading import C2PA, XMP
-from deepsift.transforms.detectors.provenance.tags import tag_declaration
+from deepsift.transforms.detectors.provenance.stealth import hidden_texts
+from deepsift.transforms.detectors.provenance.tags import tag_declarations
 from deepsift.transforms.detectors.provenance.values import Declaration, Declarations, Extent
 from deepsift.transforms.detectors.provenance.xmp import xmp_declarations
 
@@ -22,8 +23,10 @@ def read_declarations(file: BinaryIO) -> Declarations:
         elif name.lower() == XMP:
             found += xmp_declarations(data[:xmp_room])
             xmp_room = max(xmp_room - len(data), 0)
-        elif declaration := tag_declaration(name, data.decode(errors="replace")):
-            found.append(declaration)
+        else:
+            found += tag_declarations(name, data.decode(errors="replace"))
+    if not found:
+        found = [said for text in hidden_texts(file) for said in tag_declarations("parameters", text)]
     manifest = None
     if store is not None:
         manifest, signed = read_manifest(file, store)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
 from deepsift.transforms.detectors.provenance.declarations import read_declarations
-from deepsift.transforms.detectors.provenance.values import Declarations
+from deepsift.transforms.detectors.provenance.values import Declarations, Extent
 from deepsift.transforms.errors import InspectionError
 from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.summary import Perceived
@@ -18,11 +18,19 @@ _DECLARED_LOGIT = 8.0
 class ProvenanceDetector(Detector):
     branch = "provenance"
     explanation = Explanation(
-        "the file says that it was made or edited with generative AI",
-        "A small retouch with a generative tool is labelled too, and anyone can write a label into a genuine file.",
+        "the file says that it was made with generative AI", "Anyone can write a label into a genuine file."
     )
-    reasons: ClassVar = {"declares_ai": explanation}
-    signals: ClassVar = {"provenance_declared": "The file's metadata declares generative AI"}
+    reasons: ClassVar = {
+        "declares_ai": explanation,
+        "declares_ai_edit": Explanation(
+            "the file says that a part of it was edited with generative AI",
+            "Phones write this label when a passer-by or a blemish is erased from a genuine photograph.",
+        ),
+    }
+    signals: ClassVar = {
+        "provenance_declared": "The file's metadata declares generative AI",
+        "provenance_edited": "The file's metadata declares that a part was edited with generative AI",
+    }
     facts: ClassVar = {
         "declares_ai": "Whether the file says that generative AI was used",
         "declared_in": "The kind of metadata that says so",
@@ -43,12 +51,11 @@ class ProvenanceDetector(Detector):
         if self._found is None:
             return Findings(abstentions=self.abstain("unreadable_metadata"))
         facts = _facts(self._found)
-        if not self._found.declares_ai:
+        if not self._found.ai or not self._found.declares_ai:
             return Findings(abstentions=self.abstain("no_declaration"), facts=facts)
+        signal = "provenance_edited" if self._found.ai.extent is Extent.EDITED else "provenance_declared"
         # A declaration speaks of the file, not of a stretch of time.
-        return Findings(
-            [Span(self.branch, None, 0.0, 0.0, signals_from(provenance_declared=_DECLARED_LOGIT))], facts=facts
-        )
+        return Findings([Span(self.branch, None, 0.0, 0.0, signals_from(**{signal: _DECLARED_LOGIT}))], facts=facts)
 
 
 def _facts(found: Declarations) -> list[Fact]:

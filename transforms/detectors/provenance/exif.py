@@ -1,17 +1,24 @@
-"""The text in a TIFF structure, which is also how EXIF is laid out."""
+"""The text in EXIF, and in a TIFF file."""
 
 import io
 from collections.abc import Iterator
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
-from deepsift.transforms.detectors.provenance.reading import C2PA, XMP, Tag, read_at
+from PIL.ExifTags import Base
 
-TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+from deepsift.transforms.detectors.provenance.reading import C2PA, MAX_TAG_BYTES, XMP, Tag
+from deepsift.transforms.media.tiff import pages
 
-_EXIF_DIRECTORY, _USER_COMMENT, _XMP, _C2PA = 0x8769, 0x9286, 0x02BC, 0xCD41
-_COMFYUI_FIELDS = {0x010E, 0x010F, 0x0110}  # description, make and model, each filled with "name:JSON"
-_MAX_ENTRIES = 1024
-_MAX_DIRECTORIES = 16
+_NAMES = {
+    Base.ImageDescription: "description",
+    Base.Make: "make",
+    Base.Model: "model",
+    Base.Software: "software",
+    Base.UserComment: "comment",
+    Base.XPComment: "comment",
+    Base.XMLPacket: XMP,
+    0xCD41: C2PA,
+}
 
 
 def exif_tags(data: bytes) -> Iterator[Tag]:
@@ -19,52 +26,18 @@ def exif_tags(data: bytes) -> Iterator[Tag]:
 
 
 def tiff_tags(file: BinaryIO) -> Iterator[Tag]:
-    seen = set()
-    for field, offset, size in _entries(file):
-        if field in seen:
-            continue
-        seen.add(field)
-        if field == _C2PA:
-            yield Tag(C2PA)
-        elif field == _XMP:
-            yield Tag(XMP, read_at(file, offset, size))
-        elif field == _USER_COMMENT:
-            yield Tag("comment", _comment(read_at(file, offset, size)))
-        elif field in _COMFYUI_FIELDS:
-            name, _, value = read_at(file, offset, size).partition(b":")
-            if name.lower() in (b"prompt", b"workflow"):
-                yield Tag(name.decode(), value)
+    unseen = dict(_NAMES)  # directories may name each other in a circle
+    for field, value in (item for page in pages(file, _NAMES) for fields in page for item in fields.items()):
+        data = value.encode("latin-1", "replace") if isinstance(value, str) else value  # as Pillow decoded it
+        if isinstance(data, bytes) and data.strip(b"\0 ") and (name := unseen.pop(field, None)):
+            yield Tag(name, _as_utf_8(field, data[:MAX_TAG_BYTES]))
 
 
-def _entries(file: BinaryIO) -> Iterator[tuple[int, int, int]]:
-    """Each field's number, and the offset and length that its value has if it is text."""
-    head = read_at(file, 0, 16)
-    if not head.startswith(TIFF_MARKS):
-        return
-    order: Literal["little", "big"] = "little" if head.startswith(b"II") else "big"
-    word, count_bytes = (8, 8) if b"+" in head[:4] else (4, 2)  # BigTIFF's are wider
-    entry_bytes = 4 + 2 * word
-    directories = [int.from_bytes(head[word : 2 * word], order)]
-    for _ in range(_MAX_DIRECTORIES):
-        if not directories:
-            return
-        start = directories.pop()
-        count = min(int.from_bytes(read_at(file, start, count_bytes), order), _MAX_ENTRIES)
-        table = read_at(file, start + count_bytes, count * entry_bytes + word)
-        if following := int.from_bytes(table[count * entry_bytes :], order):
-            directories.append(following)
-        for place in range(0, len(table) - entry_bytes + 1, entry_bytes):
-            entry = table[place : place + entry_bytes]
-            field, size, offset = (int.from_bytes(part, order) for part in (entry[:2], entry[4:-word], entry[-word:]))
-            if field == _EXIF_DIRECTORY:
-                directories.append(offset)
-            elif size > word:
-                yield field, offset, size
-
-
-def _comment(data: bytes) -> bytes:
-    """A UserComment as UTF-8. Writers disagree on the byte order of "UNICODE", and some name no encoding."""
-    if data.startswith(b"UNICODE\0"):
+def _as_utf_8(field: int, data: bytes) -> bytes:
+    """In a UserComment, writers disagree on the byte order of "UNICODE", and some name no encoding."""
+    if field == Base.XPComment:
+        return data.decode("utf-16-le", "replace").encode()
+    if field == Base.UserComment and data.startswith(b"UNICODE\0"):
         text = data[8:]
         if b"\0" not in text.rstrip(b"\0"):
             return text

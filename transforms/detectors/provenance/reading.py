@@ -2,6 +2,7 @@
 
 import io
 import os
+import zlib
 from typing import Any, BinaryIO, NamedTuple
 
 MAX_TAG_BYTES = 2**23
@@ -46,6 +47,14 @@ class _Bounded(io.RawIOBase):
 def bounded(file: BinaryIO, budget_bytes: int) -> BinaryIO:
     """A buffered view of `file`, which seems to end once so many bytes have been read."""
     return io.BufferedReader(_Bounded(file, budget_bytes), _BUFFER_BYTES)
+
+
+def inflated(data: bytes, most: int) -> bytes:
+    """The start of a zlib or gzip stream."""
+    try:
+        return zlib.decompressobj(zlib.MAX_WBITS + 32).decompress(data, most) if most > 0 else b""
+    except zlib.error:
+        return b""
 
 
 def read_at(file: BinaryIO, offset: int, size: int) -> bytes:

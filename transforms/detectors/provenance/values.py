@@ -2,8 +2,13 @@
 
 import enum
 from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
 
 _NAME_LENGTH = 80
+
+_Name = Annotated[str, msgspec.Meta(max_length=_NAME_LENGTH)]
 
 
 class Extent(enum.StrEnum):
@@ -23,9 +28,9 @@ class Signature(enum.StrEnum):
 class Declaration:
     """A statement that generative AI was used."""
 
-    source: str  # the kind of metadata
+    source: _Name  # the kind of metadata
     extent: Extent
-    generator: str | None = None
+    generator: _Name | None = None
     suspected: bool = False  # a platform's guess, not the word of whoever made the file
 
 
@@ -34,8 +39,8 @@ class Manifest:
     """A file's active C2PA manifest, whether or not it speaks of AI."""
 
     signature: Signature
-    signer: str | None = None
-    signed_with: str | None = None  # the camera or program
+    signer: _Name | None = None
+    signed_with: _Name | None = None  # the camera or program
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from xml.parsers import expat
 
 from deepsift.transforms.detectors.provenance.iptc import extent_of
-from deepsift.transforms.detectors.provenance.tags import tag_declaration
+from deepsift.transforms.detectors.provenance.tags import tag_declarations
 from deepsift.transforms.detectors.provenance.values import Declaration, Extent, short_name
 
 _WANTED = {"digitalsourcetype", "digitalsourcefiletype", "aigc", "usercomment", "aisystemused", "creatortool"}
+_WANTED |= {"description", "make"}
 _INGREDIENTS = {"pantry", "ingredients"}  # where an editor copies the metadata of what was placed in the file
 # Control characters, and an ampersand that begins none of XML's own references.
 _ILLEGAL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]|&(?!#|(?:amp|lt|gt|quot|apos);)")
@@ -28,13 +29,10 @@ def xmp_declarations(packet: bytes) -> Iterator[Declaration]:
     own = {found.name: found.value for found in properties if not found.of_ingredient}
     generator = short_name(own.get("aisystemused") or own.get("creatortool"))
     for name, value, of_ingredient in properties:
-        if name.startswith("digitalsource"):
-            extent = extent_of(value)
-            declaration = Declaration("iptc", extent, generator) if extent else None
-        else:
-            declaration = tag_declaration(name, value)
-        if declaration:
-            yield replace(declaration, extent=Extent.EDITED) if of_ingredient else declaration
+        declarations = list(tag_declarations(name, value))
+        if name.startswith("digitalsource") and (extent := extent_of(value)):
+            declarations.append(Declaration("iptc", extent, generator))
+        yield from (replace(found, extent=Extent.EDITED) if of_ingredient else found for found in declarations)
 
 
 def _properties(packet: bytes) -> list[_Property]:
