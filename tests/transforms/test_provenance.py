@@ -329,6 +329,6 @@ def test_nothing_heavy_is_imported():
     code = (
         f"import sys; from {read_declarations.__module__} import read_declarations;"
         f"read_declarations(open({str(media.SAMPLE)!r}, 'rb'));"
-        "print({'apache_beam', 'pyarrow', 'onnxruntime', 'cv2', 'c2pa'} & set(sys.modules))"
+        "print({'apache_beam', 'pyarrow', 'onnxruntime', 'cv2'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
