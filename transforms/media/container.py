@@ -18,7 +18,7 @@ _DEMUXERS = (
     "mjpeg,yuv4mpegpipe,h264,hevc,m4v,obu,wav,w64,flac,mp3,aac,loas,ac3,eac3,dts,amr,aiff,au,caf,ape,wv"
 )
 _PLAYLIST_MARKS = (b"#extm3u", b"ffconcat", b"[playlist]", b"<mpd", b"<asx", b"\nfile '")
-_UNREAD_PICTURES = {"cr2", "dcm", "dwg", "ico", "jpx", "jxl", "jxr", "psd", "xcf"}
+_UNREAD_PICTURES = {"dcm", "dwg", "ico", "jpx", "jxr", "psd", "xcf"}
 _MOTION_JPEG = rb"(?:\s*--[ -~\r\n]{1,1000})?\xff\xd8\xff"  # bare, or after the headers of a camera's multipart stream
 _SNIFFED_BYTES = 8192
 _READ_BYTES = 2**18

@@ -12,11 +12,10 @@ import numpy as np
 
 from deepsift.transforms.arrays import Image
 from deepsift.transforms.errors import ErrorCode, InspectionError, UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.limits import Limits, kept_frames
 from deepsift.transforms.media.calls import Caller
 from deepsift.transforms.media.sandbox.process import Launcher
 from deepsift.transforms.media.values import (
-    KEPT_FRAMES,
     MAX_PIXEL_ASPECT,
     Frame,
     Header,
@@ -44,7 +43,7 @@ class Media:
 
     def __init__(self, decoding: Caller, launcher: Callable[[], Launcher], file: IO[bytes], limits: Limits) -> None:
         self._decoding, self._launcher, self._file, self._limits = decoding, launcher, file, limits
-        self._recent = collections.deque([Frame(0.0, 0, 0)], maxlen=KEPT_FRAMES)
+        self._recent = collections.deque([Frame(0.0, 0, 0)])
         self.ran_out_of_time = False
         self.header: Header = decoding.call(Header, "header")
         tracks = max(len(self.header.video_tracks), len(self.header.audio_tracks))
@@ -88,6 +87,8 @@ class Media:
             if not number:
                 self._recent.clear()
             self._recent.append(frame)
+            while len(self._recent) > kept_frames(frame.width, frame.height):
+                self._recent.popleft()
             yield frame
 
     def first_frame(self) -> Frame:

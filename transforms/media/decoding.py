@@ -84,7 +84,7 @@ class Pass:
                 packet.pts = packet.dts = None  # only the first frame of a PES packet has a time that is not made up
             if kind in ("audio", "video"):
                 yield packet
-        if problem := tally.problem(self._file.zero_runs):
+        if problem := tally.problem(self._file.runs[0x00], self._file.runs[0xFF]):
             self._note(problem)
 
     def _next(self, packets: Iterator[Packet], tally: Tally) -> "Packet | None":

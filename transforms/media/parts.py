@@ -25,11 +25,11 @@ class Part:
 
 
 class PartFile:
-    """A part as a file for PyAV. It notes where the bytes that it hands over hold a long run of zeros."""
+    """A part as a file for PyAV. It notes where the bytes that it hands over hold a long run of 0x00 or 0xFF."""
 
     def __init__(self, file: BinaryIO, part: Part) -> None:
         self._file, self._part, self._position = file, part, 0
-        self.zero_runs: set[int] = set()
+        self.runs: dict[int, set[int]] = {0x00: set(), 0xFF: set()}  # positions, by the byte
 
     def tell(self) -> int:
         return self._position
@@ -48,8 +48,9 @@ class PartFile:
         for offset, correction in self._part.corrections:
             if 0 <= (at := offset - position) <= len(data) - len(correction):
                 data = data[:at] + correction + data[at + len(correction) :]
-        if (first := data.find(ZERO_RUN)) >= 0:
-            self.zero_runs |= {position + first, position + data.rfind(ZERO_RUN)}
+        for byte, positions in self.runs.items():
+            if (first := data.find(run := bytes([byte]) * len(ZERO_RUN))) >= 0:
+                positions |= {position + first, position + data.rfind(run)}
         return data
 
 
