@@ -10,8 +10,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, wait
+from multiprocessing.context import SpawnContext, SpawnProcess
 from multiprocessing.synchronize import Semaphore
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import pebble
 import psutil
@@ -30,6 +31,17 @@ class WorkerLostError(Exception):
     """The process that had a task died, or froze and was killed."""
 
 
+class _Worker(SpawnProcess):
+    @property
+    def exitcode(self) -> int | None:
+        """Never 0, after which Pebble would leave the worker's task waiting for ever."""
+        return 1 if (status := super().exitcode) == 0 else status
+
+
+class _Context(SpawnContext):
+    Process = _Worker
+
+
 class Pool:
     """Its workers are replaced when they are lost, and leave with this process. A process has one at a time.
 
@@ -38,10 +50,9 @@ class Pool:
 
     def __init__(self, size: int, prepare: Callable[[], object] | None = None) -> None:
         os.environ["PYTHONSAFEPATH"] = "1"  # or a worker would import from the current folder, which may hold uploads
-        self._size, self._context = size, multiprocessing.get_context("spawn")
+        self._size, self._context = size, _Context()
         self._ready = self._context.Semaphore(0)
-        # Pickled, so that the slow imports come once the worker ignores Ctrl-C.
-        self._start_with = pickle.dumps(prepare), self._ready, _log.isEnabledFor(logging.WARNING)
+        self._start_with = prepare and pickle.dumps((prepare, ())), self._ready, _log.isEnabledFor(logging.WARNING)
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._pool = self._new_pool()
         threading.Thread(target=self._kill_frozen, daemon=True).start()
@@ -59,7 +70,7 @@ class Pool:
         for _ in range(_STARTS):
             with self._lock:
                 pool = self._working_pool()
-                future = pool.schedule(task, arguments)
+                future = pool.schedule(_call, [pickle.dumps((task, arguments))])
             while pool.active and not future.done():
                 wait([future], _LOOK_SECONDS)
             error = future.exception() if future.done() else BrokenExecutor()
@@ -67,7 +78,7 @@ class Pool:
                 status = error.exitcode
                 raise WorkerLostError(signal.strsignal(-status) if status < 0 else f"exit status {status}")
             if not isinstance(error, BrokenExecutor | pebble.ProcessExpired):
-                return future.result()
+                return cast(Result, future.result())
         raise RuntimeError(_DOES_NOT_START)
 
     def close(self) -> None:
@@ -89,7 +100,7 @@ class Pool:
 
     def _end_pool(self) -> None:
         self._pool.stop()
-        for worker in multiprocessing.active_children():
+        for worker in _workers():
             worker.kill()  # it would ignore the SIGTERM that `join` sends
         self._pool.join()
 
@@ -104,16 +115,20 @@ class Pool:
                         worker.kill()
 
 
+def _workers() -> list[_Worker]:
+    return [child for child in multiprocessing.active_children() if isinstance(child, _Worker)]
+
+
 def _stopped_workers() -> Iterator[tuple[psutil.Process, float]]:
     """Each with the processor time that it has had."""
-    for child in multiprocessing.active_children():
+    for child in _workers():
         with contextlib.suppress(psutil.NoSuchProcess):
             worker = psutil.Process(child.pid)
             if worker.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
                 yield worker, sum(worker.cpu_times()[:2])
 
 
-def _start_worker(pickled: bytes, ready: Semaphore, logs: bool) -> None:
+def _start_worker(prepare: bytes | None, ready: Semaphore, logs: bool) -> None:
     def leave_with(parent: Any) -> None:
         parent.join()
         os._exit(0)
@@ -122,6 +137,12 @@ def _start_worker(pickled: bytes, ready: Semaphore, logs: bool) -> None:
     threading.Thread(target=leave_with, args=[multiprocessing.parent_process()], daemon=True).start()
     if not logs:
         logging.disable()
-    if prepare := pickle.loads(pickled):
-        prepare()
+    if prepare:
+        _call(prepare)
     ready.release()
+
+
+def _call(pickled: bytes) -> Any:
+    """Unpickling imports for seconds. Pebble would do it before it ignores Ctrl-C, or under its workers' one lock."""
+    function, arguments = pickle.loads(pickled)
+    return function(*arguments)

@@ -1,4 +1,4 @@
-"""What local jobs add to Beam's runner, and the private names that this takes."""
+"""What a local batch adds to Beam's runner, and the private names that this takes."""
 
 import os
 import tempfile

@@ -40,6 +40,11 @@ def test_a_worker_that_dies_is_replaced_and_only_its_task_is_told(pool):
     assert (type(killer.exception()), str(killer.exception()), waiting.result()) == (WorkerLostError, "Killed", 1)
 
 
+def test_a_worker_that_exits_as_if_all_were_well_is_lost_too(pool):
+    with pytest.raises(WorkerLostError):
+        pool.run(os._exit, 0)
+
+
 def test_the_death_of_an_idle_worker_is_no_tasks_fault(pool):
     worker = psutil.Process(pool.run(os.getpid))
     worker.kill()
