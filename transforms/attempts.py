@@ -91,6 +91,7 @@ def scan_in_pool(
             if not attempts_left:
                 raise
         except DecoderError as error:
+            _log.warning("the decoder failed on %s", upload.uri, exc_info=True)
             last_line = str(error).strip().rpartition("\n")[2][-_CAUSE_LETTERS:]
             blame = UploadError(ErrorCode.DECODER_CRASHED, f"the decoder failed ({last_line})")
         except WorkerLostError as error:
