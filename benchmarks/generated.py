@@ -1,4 +1,4 @@
-"""The generated branch alone, on videos that were encoded again. It needs an `ffmpeg` command.
+"""The generated detector alone, on videos that were encoded again. It needs an `ffmpeg` command.
 
 Usage: python -m benchmarks.generated LABELS.csv [TREATMENT...]
 """
@@ -21,6 +21,9 @@ FILTERS = {
     "enlarged": f"scale=trunc(iw*3/4)*2:-2,{_MIDDLE}",
     "doubled": f"scale=2*iw:2*ih,{_MIDDLE}",
     "shrunk": f"scale=trunc(iw*3/8)*2:-2,{_MIDDLE}",
+    "between_bars": f"{_MIDDLE},split[a][b];[a]scale=32:18,scale=1280:1280[bars];[bars][b]overlay=(W-w)/2:(H-h)/2",
+    "after_title": f"{_MIDDLE},tpad=start_duration=1.5:color=navy",
+    "split_screen": "scale=360:-2,split[a][b];[a][b]hstack,split[c][d];[c][d]vstack",
 }
 
 if __name__ == "__main__":

@@ -5,15 +5,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import cv2
 import numpy as np
 
 from deepsift.serving.backend import Backend
+from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.generated.fine_lattice import fine_strength
-from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
-from deepsift.transforms.detectors.generated.layers import FrameSums, is_due, window_of
+from deepsift.transforms.detectors.generated.framing import inner_picture
+from deepsift.transforms.detectors.generated.lattice import (
+    PERIOD,
+    Spectrum,
+    is_visible,
+    native_lattice,
+    resized_lattice,
+)
+from deepsift.transforms.detectors.generated.layers import FrameSums, is_blank, is_due, is_sharp, window_of
 from deepsift.transforms.detectors.generated.patches import patch_logits, patches_of
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
-from deepsift.transforms.media.lazy_image import part_of
+from deepsift.transforms.media.lazy_image import Picture, part_of
 from deepsift.transforms.media.values import Region
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.scenes import Scene
@@ -35,7 +44,6 @@ class _Stretch:
     window: Region | None
     last_seconds: float = -np.inf
     sums: FrameSums = field(default_factory=FrameSums)
-    of_still: dict[str, float | None] = field(default_factory=dict)  # further logits
 
 
 class GeneratedDetector(Detector):
@@ -60,6 +68,8 @@ class GeneratedDetector(Detector):
         ),
         "generated_texture": Explanation("its fine detail looks drawn by a generator", explanation.other_causes),
     }
+    # Genuine uploads that were encoded again or resized come closer to these than a set of labels is likely to show.
+    floors: ClassVar = {"decoder_lattice": 3.1, "resized_lattice": 8.0, "fine_lattice": 6.0}
     signals: ClassVar = {
         "generated_texture": "Fine detail as a latent decoder draws it",
         "generated_lattice_16": "A faint pattern that repeats every 16 pixels",
@@ -71,54 +81,97 @@ class GeneratedDetector(Detector):
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
         self._has_transformer = "generated" in settings
-        self._stretch: _Stretch | None = None
-        self._frames = 0
+        self._waiting: list[_Stretch] = []  # the latest, and the one before it, which a short rest joins
+        self._frames = self._frames_taken = 0
         self._spans: list[Span] = []
         self._obstacles: collections.Counter[str] = collections.Counter()
 
     def on_frame(self, scene: Scene) -> None:
-        stretch = self._stretch
-        if (
-            stretch is None
-            or (stretch.stream, stretch.shape) != (scene.stream, scene.picture.shape)
-            or (scene.is_sampled and scene.seconds >= stretch.start_seconds + _SPAN_SECONDS)
-        ):
-            self._close(scene.seconds if stretch and stretch.stream == scene.stream else np.inf)
-            window = window_of(scene.picture.shape, is_still=scene.is_still)
-            stretch = self._stretch = _Stretch(scene.seconds, scene.stream, scene.picture.shape, window)
+        if scene.is_still:
+            self._note(self._still_logits(scene.picture), 0, 0, scene.stream)
+            return
+        stretch = self._stretch_of(scene)
+        if not stretch.sums:
+            stretch.start_seconds = scene.seconds  # a title card is no part of it
         is_slow = scene.seconds - stretch.last_seconds > _SLOW_FRAME_SECONDS  # as is a stretch's first
-        if stretch.window and (is_due(self._frames) or is_slow):
-            stretch.sums.add(scene.luma(stretch.window), self._frames)
+        is_wanted = is_slow or is_due(self._frames, self._frames_taken) or (scene.is_sampled and not stretch.sums)
+        if stretch.window and is_wanted and not is_blank(luma := scene.luma(stretch.window)):
+            stretch.sums.add(luma, self._frames)
+            self._frames_taken += 1
         stretch.last_seconds, self._frames = scene.seconds, self._frames + 1
-        # A video codec wipes out the fine lattice, and the transformer takes its smoothing for a generator's.
-        if scene.is_still and stretch.window:
-            stretch.of_still["generated_lattice_8"] = fine_strength(part_of(scene.picture, stretch.window))
-        if scene.is_still and self._has_transformer and (patches := patches_of(scene.picture)):
-            stretch.of_still["generated_texture"] = float(patch_logits(patches, self.models).mean())
 
     def finish(self, perceived: Perceived) -> Findings:
-        self._close(perceived.video_seconds)
+        self._close_all(perceived.video_seconds)
         commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=None)
         return Findings(self._spans, self.abstain(None if self._spans else perceived.why_no_picture or commonest))
 
-    def _close(self, latest_seconds: float) -> None:
-        if (stretch := self._stretch) is None:
-            return
+    def _stretch_of(self, scene: Scene) -> _Stretch:
+        if self._waiting:
+            latest = self._waiting[-1]
+            if (latest.stream, latest.shape) != (scene.stream, scene.picture.shape):
+                self._close_all(scene.seconds if latest.stream == scene.stream else np.inf)
+            elif not (scene.is_sampled and latest.sums and scene.seconds >= latest.start_seconds + _SPAN_SECONDS):
+                return latest
+            elif len(self._waiting) > 1:
+                self._close(self._waiting.pop(0), latest.start_seconds)
+        window = window_of(scene.picture.shape, is_still=False)
+        self._waiting.append(_Stretch(scene.seconds, scene.stream, scene.picture.shape, window))
+        return self._waiting[-1]
+
+    def _close_all(self, latest_seconds: float) -> None:
+        match self._waiting:
+            # A few frames hide any lattice, and as a span of their own they would water down the one before.
+            case [before, rest] if rest.sums and rest.last_seconds - rest.start_seconds < _SPAN_SECONDS / 2:
+                before.sums.extend(rest.sums)
+                before.last_seconds = self._waiting.pop().last_seconds
+        while self._waiting:
+            stretch = self._waiting.pop(0)
+            self._close(stretch, self._waiting[0].start_seconds if self._waiting else latest_seconds)
+
+    def _close(self, stretch: _Stretch, latest_seconds: float) -> None:
         logits = _lattice_logits(stretch.sums) if stretch.window else "picture_too_small"
+        end = max(stretch.start_seconds, min(stretch.last_seconds + SECONDS_PER_SAMPLE, latest_seconds))
+        self._note(logits, stretch.start_seconds, end, stretch.stream)
+
+    def _note(self, logits: dict[str, float] | str, start_seconds: float, end_seconds: float, stream: int) -> None:
         if isinstance(logits, str):
             self._obstacles[logits] += 1
-            return
-        signals = signals_from(**logits, **{name: at for name, at in stretch.of_still.items() if at is not None})
-        end = max(stretch.start_seconds, min(stretch.last_seconds + SECONDS_PER_SAMPLE, latest_seconds))
-        self._spans.append(Span(self.branch, None, stretch.start_seconds, end, signals, stream=stretch.stream))
+        else:
+            signals = signals_from(**logits)
+            self._spans.append(Span(self.branch, None, start_seconds, end_seconds, signals, stream=stream))
+
+    def _still_logits(self, picture: Picture) -> dict[str, float] | str:
+        """A video codec wipes out the fine lattice, and the transformer takes its smoothing for a generator's."""
+        inner, sums = inner_picture(picture), FrameSums()
+        if not (window := window_of(picture.shape, is_still=True, within=inner)):
+            return "picture_too_small"
+        image = part_of(picture, window)
+        if not is_blank(luma := cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)):
+            sums.add(luma, 0)
+        if isinstance(logits := _lattice_logits(sums, still=luma), str):
+            return logits
+        if sums.part and (fine := fine_strength(part_of(image, sums.part))) is not None:
+            logits["generated_lattice_8"] = fine
+        if self._has_transformer and (patches := patches_of(picture, inner)):
+            logits["generated_texture"] = float(patch_logits(patches, self.models).mean())
+        return logits
 
 
-def _lattice_logits(sums: FrameSums) -> dict[str, float] | str:
+def _lattice_logits(sums: FrameSums, still: Array | None = None) -> dict[str, float] | str:
     """Or the reason to abstain."""
-    if not (spectra := [Spectrum(layer) for layer in sums.layers()]):
-        return "not_photographic"
-    native, resized = native_lattice(spectra), resized_lattice(spectra)
-    if native.is_visible or resized.is_visible:
+    if sums and not sums.part:
         return "regular_pattern"
-    cycle = {} if native.cycling is None else {"generated_lattice_cycle": native.cycling}
-    return {"generated_lattice_16": native.fixed, **cycle, "generated_lattice_resized": resized.strength}
+    if not (layers := sums.layers()):
+        return "not_photographic"
+    spectra = [Spectrum(layer) for layer in layers]
+    native, resized = native_lattice(spectra), resized_lattice(spectra)
+    if any(is_visible(found, layers[0], sums.detail()) for found in (native, resized)):
+        return "regular_pattern"
+    logits = {"generated_lattice_16": native.fixed}
+    if native.cycling is not None:
+        logits["generated_lattice_cycle"] = native.cycling
+    # A camera's JPEG encoder leaves a pattern every 8 pixels, and digital zoom makes a perfect lattice of it.
+    # So without a cycle, only a picture that was shrunk counts.
+    if native.cycling is not None or (still is not None and resized.period < PERIOD and is_sharp(still)):
+        logits["generated_lattice_resized"] = resized.strength
+    return logits

@@ -6,8 +6,9 @@ import numpy as np
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.detectors.evidence import Case, Figure
 from deepsift.transforms.detectors.generated.fine_lattice import fine_tile
-from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
-from deepsift.transforms.detectors.generated.layers import HALVED, FrameSums, window_of
+from deepsift.transforms.detectors.generated.framing import inner_picture
+from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, repeated_part, resized_lattice
+from deepsift.transforms.detectors.generated.layers import HALVED, FrameSums, is_blank, window_of
 
 _SHOWN_PIXELS = 192
 _REPEATS = 3
@@ -33,18 +34,22 @@ def figures(case: Case) -> list[Figure]:
 def _repeated(case: Case) -> tuple[float, Array] | None:
     """The period and a few repeats of the reason's lattice. It takes the whole span, as a few frames hide it."""
     span, sums, first_shape = case.span, FrameSums(), None
+    is_still = case.media.header.is_still
     for number, frame in enumerate(case.media.frames(span.stream)):
         if frame.seconds > span.end_seconds:
             break
         shape = (frame.height, frame.width)
-        window = window_of(shape, is_still=case.media.header.is_still)
+        window = window_of(shape, is_still=is_still, within=inner_picture(case.media.pixels()) if is_still else None)
         if window and frame.seconds >= span.start_seconds and shape == (first_shape := first_shape or shape):
             if case.reason == "fine_lattice":
                 tile = fine_tile(case.media.luma(window))
                 return len(tile), np.tile(tile, (_REPEATS, _REPEATS))
-            sums.add(case.media.luma(window), number)
-    if not sums or not (spectra := [Spectrum(layer) for layer in sums.layers()]):
+            if not is_blank(luma := case.media.luma(window)):
+                sums.add(luma, number)
+    if not (layers := sums.layers()):
         return None
-    found = (resized_lattice if case.reason == "resized_lattice" else native_lattice)(spectra)
+    found = (resized_lattice if case.reason == "resized_lattice" else native_lattice)(list(map(Spectrum, layers)))
     side = round(_REPEATS * found.period / HALVED)
-    return found.period, found.pattern[:side, :side]
+    pattern = repeated_part(layers[0], found.period)
+    pattern = pattern - pattern.mean(axis=0) - pattern.mean(axis=1, keepdims=True)  # those may be a codec's
+    return found.period, pattern[:side, :side]

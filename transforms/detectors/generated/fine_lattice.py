@@ -8,31 +8,34 @@ import math
 
 import cv2
 import numpy as np
-from scipy import fft
 
 from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.detectors.generated.layers import CELL, HALVED, MOST_HARD_SHARE, fine_detail
+from deepsift.transforms.detectors.generated.layers import CELL, FEWEST_CELLS, HALVED, fine_detail
 
 _TILE = 8
 _TILES_A_CELL = CELL * HALVED // _TILE
 _INSIDE = np.s_[:, 1:-1, 1:-1]
 _NOISE_FLOOR, _HARD_EDGE = 1.0, 8.0  # grey levels
-_FEWEST_CELLS = 30
+_MOST_HARD_SHARE = 0.25  # of a cell
 _CHANCE = 1.5  # a strength that needs no second look
-_LAST_WAVE = np.outer(*2 * [fft.idct(np.eye(_TILE)[-1], norm="ortho")])  # MPEG-2 toggles it in every block
 _FAINTEST = 0.005  # of the detail's deviation; genuine pictures have fainter patterns of many origins
-_VISIBLE_FROM = 0.25
-_EDGE_SPILL, _DITHER_SPILL = 0.15, 0.2  # how much of such a pattern's power can show in the tested part
+_EDGE_SPILL = 0.15  # how much of the power along block edges can show inside the blocks
+_BLOCKY_FROM = 1.5  # times the usual step between neighbours
 
 
 def fine_strength(image: Image) -> float | None:
-    """In standard deviations of chance, or None if the picture is full of hard edges or of a visible pattern."""
-    in_luma = _strength(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32))
+    """In standard deviations of chance, or None if the picture is full of hard edges."""
+    red, green, blue = cv2.split(image.astype(np.float32))
+    steps = _steps(red - green)
+    # A JPEG may have been cropped or shown in a screenshot, so the highest step says where its blocks start.
+    start = steps.argmax(axis=1) + 1
+    in_luma = _strength(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32), start)
     if in_luma is None or in_luma <= _CHANCE:
         return in_luma
-    # A decoder draws every colour at full resolution. Codecs do not, so their patterns are grey.
-    red, green, blue = cv2.split(image.astype(np.float32))
-    in_colour = ((_strength(red - green) or 0) + (_strength(blue - green) or 0)) / 2
+    # A decoder draws every colour at full resolution. A codec's pattern is grey, or its colours come in blocks.
+    if (steps.max(axis=1) > _BLOCKY_FROM * np.median(steps, axis=1)).any():
+        return _CHANCE
+    in_colour = ((_strength(red - green, start) or 0) + (_strength(blue - green, start) or 0)) / 2
     return min(in_luma, max(_CHANCE, in_colour))
 
 
@@ -41,27 +44,31 @@ def fine_tile(luma: Array) -> Array:
     return np.asarray(_cells(_evened_detail(luma.astype(np.float32))[0]).mean(axis=0))
 
 
+def _steps(plane: Array) -> Array:
+    """The mean step after each row of a tile, and after each column."""
+    down, across = (np.abs(np.diff(plane, axis=axis)).mean(axis=1 - axis)[_TILE - 1 :] for axis in (0, 1))
+    return np.roll([steps.reshape(-1, _TILE).mean(axis=0) for steps in (down, across)], -1, axis=1)
+
+
 def _evened_detail(plane: Array) -> tuple[Array, Array]:
     """With the power that it had."""
     detail, power = fine_detail(plane, 7)
     return detail / np.sqrt(power + _NOISE_FLOOR**2), power
 
 
-def _strength(plane: Array) -> float | None:
+def _strength(plane: Array, start: Array) -> float | None:
     detail, power = _evened_detail(plane)
-    cells = _cells(detail)
-    is_hard = _cells((power > _HARD_EDGE**2).astype(np.float32)).mean(axis=(1, 2)) > MOST_HARD_SHARE
+    cells = np.roll(_cells(detail), -start, axis=(1, 2))
+    is_hard = _cells((power > _HARD_EDGE**2).astype(np.float32)).mean(axis=(1, 2)) > _MOST_HARD_SHARE
     cells = cells[~is_hard]  # letters often stand 8 pixels apart
-    if len(cells) < _FEWEST_CELLS or cells.mean(axis=0).std() > _VISIBLE_FROM:
+    if len(cells) < FEWEST_CELLS:
         return None
-    cells = cells - np.tensordot(cells, _LAST_WAVE, 2)[:, None, None] * _LAST_WAVE
     sooner = np.tile(cells.reshape(-1, 2, _TILE // 2, 2, _TILE // 2).mean(axis=(1, 3)), (1, 2, 2))
     own = cells - sooner
-    (inside, chance), (whole, _), (dither, _) = _power(own[_INSIDE]), _power(own), _power(sooner)
+    (inside, chance), (whole, _) = _power(own[_INSIDE]), _power(own)
     share = own[_INSIDE].size / own.size
     edges = max(0.0, (whole - share * inside) / (1 - share))
-    excess = inside - _EDGE_SPILL * edges - _DITHER_SPILL * max(0.0, dither)
-    return excess / (chance + _FAINTEST**2) * (_TILE - 3) / math.sqrt(2)
+    return (inside - _EDGE_SPILL * edges) / (chance + _FAINTEST**2) * (_TILE - 3) / math.sqrt(2)
 
 
 def _cells(image: Array) -> Array:

@@ -14,13 +14,12 @@ import numpy as np
 from scipy import fft, linalg
 
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.generated.layers import HALVED, cell_means, high_passed
+from deepsift.transforms.detectors.generated.layers import HALVED, high_passed
 
 PERIOD = 16  # pixels of the frame, which is also the size of a codec's macroblock
 
 _TILE = PERIOD // HALVED
 _HARMONICS = np.array([(down, across) for down in range(-3, 4) for across in range(1, 4) if down])
-_ON_AXES = np.vstack([multiple * np.eye(2) for multiple in range(1, 4)])
 _IS_JPEGS = (_HARMONICS % 2 == 0).all(axis=1)  # JPEG and MPEG-2 round alike every 8 pixels, in every frame
 _SEARCHED_PERIODS = (8.5, 50)  # pixels of the frame
 _PADDING = 2
@@ -30,16 +29,15 @@ _RAISED_FROM, _MOST_RAISED = 1.2, 50.0  # times that level, in a whole row or co
 _FIXED_WEIGHT, _CYCLING_WEIGHT = 0.8, 0.6
 _FIXED_PER_CYCLING = 1.5
 _GRID_BINS = 2  # a peak so near the codec's grid may be the codec's
-_EVEN_FROM = 0.5
 _VISIBLE_FROM = 0.27  # of the detail's own deviation
+_VISIBLE_LINES_FROM = 0.6  # grey levels
+_CLEAR_FROM, _SEARCHED_CLEAR_FROM = 3, 7  # strengths that chance hardly reaches
 
 
 class Lattice(NamedTuple):
     period: float  # pixels of the frame
     fixed: float  # the strength of what all frames share
     cycling: float | None  # and of what changes in a cycle of four
-    pattern: Array  # the first layer's part at its peaks
-    is_visible: bool  # tiles, dither and grids repeat too, but far more strongly than any decoder
 
     @property
     def strength(self) -> float:
@@ -48,20 +46,20 @@ class Lattice(NamedTuple):
 
 class Spectrum:
     def __init__(self, layer: Array) -> None:
-        self.layer = layer
+        self.shape = layer.shape
         self._values = fft.rfft2(layer, [_PADDING * side for side in layer.shape])
         coarse = self._values[::_PADDING, ::_PADDING][:, :-1]
         power = coarse.real**2 + coarse.imag**2 + np.float32(1e-6)
-        # A split screen, which shows one picture several times, empties some rows or columns and raises the others.
         pooled = _reduced(power, _POOLED_BINS)
         level = cv2.resize(np.exp(_reduced(np.log(pooled), _LEVEL_BINS // _POOLED_BINS)), power.shape[::-1])
+        # Blinds and railings raise whole rows or columns of the spectrum, and a peak must stand out from those too.
         raised = (power / level).clip(max=_MOST_RAISED)
         shares = (raised.mean(axis=axis) / raised.mean() for axis in (1, 0))
         self._level = level * np.outer(*(np.where(share > _RAISED_FROM, share, 1) for share in shares))
 
     def at(self, frequencies: Array) -> tuple[Array, Array]:
         """The values at these cycles a pixel, down and across, and the deviation of chance there."""
-        rows, columns = np.moveaxis(np.rint(frequencies * self.layer.shape * _PADDING).astype(int), -1, 0)
+        rows, columns = np.moveaxis(np.rint(frequencies * self.shape * _PADDING).astype(int), -1, 0)
         level = self._level[rows // _PADDING, (columns // _PADDING).clip(max=self._level.shape[1] - 1)]
         return self._values[rows, columns], np.sqrt(level)
 
@@ -70,12 +68,12 @@ def native_lattice(spectra: Sequence[Spectrum]) -> Lattice:
     """Of a picture at the size that it was generated in, where it shares its period with the codec's blocks."""
     used = [~_IS_JPEGS | bool(number) for number in range(len(spectra))]
     strengths = [_beside_block_edges(spectrum, peaks) for spectrum, peaks in zip(spectra, used, strict=True)]
-    return _lattice(PERIOD, strengths, spectra[0], _HARMONICS / _TILE)
+    return _lattice(PERIOD, strengths)
 
 
 def resized_lattice(spectra: Sequence[Spectrum]) -> Lattice:
     """The strongest at any other period. Chance alone gives it a strength of about 3."""
-    shape = spectra[0].layer.shape
+    shape = spectra[0].shape
     highest, lowest = (HALVED / period for period in _SEARCHED_PERIODS)
     bases = np.arange(lowest, highest, 1 / (_PADDING * _HARMONICS.max() * max(shape)))
     frequencies = bases[:, None, None] * _HARMONICS
@@ -87,26 +85,33 @@ def resized_lattice(spectra: Sequence[Spectrum]) -> Lattice:
         excess = (np.abs(values / chance) ** 2).clip(max=_MOST_PER_PEAK) - 1
         strengths.append((excess * used).sum(axis=1) / np.sqrt(used.sum(axis=1).clip(min=len(_HARMONICS) / 2)))
     best = np.argmax(_together(strengths[0], _pooled(strengths[1:]) if strengths[1:] else None))
-    found = [float(strength[best]) for strength in strengths]
-    return _lattice(HALVED / bases[best], found, spectra[0], frequencies[best, used[best]])
+    return _lattice(HALVED / bases[best], [float(strength[best]) for strength in strengths])
 
 
-def _lattice(period: float, strengths: Sequence[float], first: Spectrum, frequencies: Array) -> Lattice:
+def repeated_part(image: Array, period: float) -> Array:
+    """What a layer holds at the lattice's peaks, and in its rows and columns."""
+    multiples = np.array([multiple for multiple in range(-3, 4) if abs(multiple) * HALVED < period / 2])
     down, across = (
-        np.exp(2j * np.pi * np.outer(np.arange(side), cycles)).astype(np.complex64)
-        for side, cycles in zip(first.layer.shape, frequencies.T, strict=True)
+        np.exp(2j * np.pi * np.outer(np.arange(side), multiples * HALVED / period)).astype(np.complex64)
+        for side in image.shape
     )
-    pattern = ((down * first.at(frequencies)[0]) @ across.T).real * (2 / first.layer.size)
-    # A decoder leaves its lattice everywhere, while a fence or a fabric fills only a part of the picture.
-    amounts = cell_means(pattern * first.layer)
-    amounts = amounts[amounts != 0]
-    evenness = np.clip(np.median(amounts) / amounts.mean() / _EVEN_FROM, 0, 1) if amounts.size else 0
-    fixed, *cycling = (min(strength, float(evenness) * strength) for strength in strengths)
-    on_axes = np.abs(first.at(_ON_AXES[_ON_AXES.max(axis=1) * HALVED < period / 2] * HALVED / period)[0])
-    deviation = math.hypot(pattern.std(), *(on_axes * math.sqrt(2) / first.layer.size))
-    return Lattice(
-        float(period), fixed, float(_pooled(cycling)) if cycling else None, pattern, deviation > _VISIBLE_FROM
-    )
+    peaks = down.T.conj() @ image @ across.conj() / image.size
+    return np.asarray((down @ peaks @ across.T).real)
+
+
+def is_visible(found: Lattice, layer: Array, detail: Array) -> bool:
+    """Tiles, letters and meshes repeat too, but more strongly than any decoder, above all in rows and columns."""
+    if repeated_part(layer, found.period).std() > _VISIBLE_FROM:
+        return True
+    if found.fixed < (_CLEAR_FROM if found.period == PERIOD else _SEARCHED_CLEAR_FROM):
+        return False  # a busy scene has such lines by chance
+    pattern = repeated_part(detail, found.period)
+    return math.hypot(pattern.mean(axis=0).std(), pattern.mean(axis=1).std()) > _VISIBLE_LINES_FROM
+
+
+def _lattice(period: float, strengths: Sequence[float]) -> Lattice:
+    fixed, *cycling = strengths
+    return Lattice(float(period), fixed, float(_pooled(cycling)) if cycling else None)
 
 
 def _together(fixed: Array | float, cycling: Array | float | None) -> Array:
