@@ -196,7 +196,7 @@ def _heif(file: BinaryIO) -> Stored:
     file.seek(0)
     heif = pillow_heif.open_heif(file)
     samples = {420: 1.5, 422: 2}.get(heif.info.get("chroma", 444), 3) + heif.has_alpha
-    bytes_per_pixel = (2 * samples + 4) * (2 if heif.info["bit_depth"] > 8 else 1)
+    bytes_per_pixel = 5.5 * samples if heif.info["bit_depth"] > 8 else 2 * samples + 3
 
     def decode(_note: Note) -> Decoded:
         file.seek(0)
