@@ -76,7 +76,7 @@ class Tally:
             self._counts[index] += 1
             self._end_ticks[index] = max(self._end_ticks[index], stamp + (packet.duration or 0))
 
-    def problem(self, zero_runs: set[int], one_runs: set[int] = frozenset()) -> UploadError | None:
+    def problem(self, zero_runs: set[int], one_runs: set[int]) -> UploadError | None:
         """The runs are the positions of many bytes of 0x00, and of 0xFF."""
         if self._demuxer != "mpegts" and _WRITES_ONES.intersection(self._codecs()):
             one_runs = {at for at in one_runs if any(start < at < end for start, end in self._sound_gaps)}

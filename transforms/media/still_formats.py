@@ -97,7 +97,7 @@ def read_header(file: BinaryIO, kind: str, limits: Limits) -> Stored:
                 return _camera_raw(file, limits)
             case _:
                 image = open_with_pillow(file, kind)
-                return _by_pillow(file, kind, image.size, _pillow_bytes(image.mode) + 1)
+                return _by_pillow(file, kind, image.size, 1.4 * _pillow_bytes(image.mode))
 
 
 def open_with_pillow(file: BinaryIO, kind: str) -> Pillow.Image:
@@ -242,7 +242,7 @@ def _tiff_page(file: BinaryIO, number: int, page: tiff.Fields) -> Stored:
         return Stored(size, stored_bytes + 7, lambda _: _float_tiff(file, number, page), _length(file))
     (image := open_with_pillow(file, "TIFF")).seek(number)
     copies = 1 if page.get(Base.Orientation, 1) == 1 else 2
-    bytes_per_pixel, held_bytes = copies * _pillow_bytes(image.mode) + 1.0, 0
+    bytes_per_pixel, held_bytes = copies * _pillow_bytes(image.mode) + 1.6, 0
     if page.get(Base.Compression, _UNCOMPRESSED) != _UNCOMPRESSED:  # one strip may hold all of the picture
         bytes_per_pixel, held_bytes = bytes_per_pixel + stored_bytes, _length(file)
     return _by_pillow(file, "TIFF", image.size, bytes_per_pixel, held_bytes, number)

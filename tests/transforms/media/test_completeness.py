@@ -50,7 +50,7 @@ def test_tags_after_the_samples_are_not_sound(tail, tmp_path, read):
         ("a.wmv", {"audio": "wmav2"}),
     ],
 )
-@pytest.mark.parametrize("filler", [b"\0"])
+@pytest.mark.parametrize("filler", [b"\0", b"\xff"])
 def test_filler_in_place_of_content(name, options, filler, tmp_path, read):
     content = media.write(tmp_path / name, None, NOISE, **options).read_bytes()
     half, hole = len(content) // 2, len(content) // 5
