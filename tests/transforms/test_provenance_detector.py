@@ -1,19 +1,25 @@
 """From a file's declaration to its record."""
 
+import contextlib
 import copy
+import dataclasses
+import io
 import json
 import os
 
 import pytest
 
-from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.bundles import load_bundle, save_bundle
 from deepsift.transforms.detectors.provenance import detector
+from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import Policy
-from tests.transforms.test_provenance import FILES, LABEL, TERMS, png, text, xmp, xmp_chunk
+from tests.transforms.test_provenance import AUTOMATIC1111, FILES, LABEL, PARAMETERS, TERMS, png, text, xmp, xmp_chunk
+from tests.transforms.test_provenance_generators import hiding
 from tests.transforms.test_provenance_manifests import CAPTURED, PAINTED, sign  # noqa: F401
 
 SIGNED = {"signer": "Example Ltd", "signed_with": "Studio", "signature": "holds"}
+EDITED_PHOTO = png(xmp_chunk(xmp(f'e:DigitalSourceType="{TERMS}compositeWithTrainedAlgorithmicMedia"')))
 
 
 @pytest.fixture
@@ -49,13 +55,30 @@ def test_a_tag_flags_however_short_the_upload(scan_bytes, name):
 
 
 def test_an_edit_ranks_below_every_other_flag_and_can_be_switched_off(scan_bytes):
-    record = scan_bytes(png(xmp_chunk(xmp(f'e:DigitalSourceType="{TERMS}compositeWithTrainedAlgorithmicMedia"'))))
+    record = scan_bytes(EDITED_PHOTO)
     assert (record.verdict, record.reasons, facts(record)["ai_extent"]) == ("flagged", ["declares_ai_edit"], "edited")
     assert 0.5 <= record.score < 0.5001
 
     stored = copy.deepcopy(load_bundle().policy)
     stored["provenance"]["image"]["cues"]["declares_ai_edit"]["flags"] = False
     assert apply_policy(record, Policy.from_json(stored)).verdict == "not_flagged"
+
+
+def test_a_bundle_from_before_that_reason_flags_an_edit_as_it_did(scan_bytes, tmp_path):
+    stored = copy.deepcopy(load_bundle().policy)
+    for rules in (stored["provenance"], stored["provenance"]["image"]):
+        del rules["cues"]["declares_ai_edit"]
+    save_bundle(dataclasses.replace(load_bundle(), weights={}, policy=stored), str(tmp_path / "old"))
+    record = apply_policy(scan_bytes(EDITED_PHOTO), Policy.from_json(load_bundle(str(tmp_path / "old")).policy))
+    assert (record.verdict, record.score) == ("flagged", pytest.approx(0.9997, abs=0.0001))
+
+
+def test_the_readers_need_nothing_that_the_sandbox_forbids():
+    names = ("xmp HEIF", "xmp AVIF", "xmp TIFF", "xmp JPEG XL packed", "automatic1111 JPEG", "aigc APP9")
+    with contextlib.closing(Decoder()) as decoder:
+        for content, expected in [*map(FILES.get, names), (hiding(PARAMETERS), AUTOMATIC1111)]:
+            with decoder.open(io.BytesIO(content)) as opened:
+                assert opened.inspect(detector.read_declarations).ai == expected
 
 
 def test_a_cameras_manifest_is_reported_and_moves_no_score(scan_bytes, sign, talking_clip):  # noqa: F811

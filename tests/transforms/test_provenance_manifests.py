@@ -1,5 +1,6 @@
 """C2PA manifests, signed here with a certificate made on the spot."""
 
+import contextlib
 import datetime
 import io
 import json
@@ -14,8 +15,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from deepsift.transforms.detectors.provenance import manifests
 from deepsift.transforms.detectors.provenance.declarations import read_declarations
 from deepsift.transforms.detectors.provenance.values import Declaration, Declarations, Manifest, Signature
+from deepsift.transforms.media.decoder import Decoder
 from tests.test_offline import isolated  # noqa: F401
-from tests.transforms.test_provenance import EDITED, GENERATED, IPTC, PACKET, TERMS, TRAINED, clip, picture
+from tests.transforms.test_provenance import EDITED, GENERATED, IPTC, PACKET, TERMS, TRAINED, box, clip, picture
 
 PAINTED = {"action": "c2pa.created", "digitalSourceType": TRAINED, "softwareAgent": {"name": "Painter"}}
 CAPTURED = {"action": "c2pa.created", "digitalSourceType": TERMS + "digitalCapture"}
@@ -127,6 +129,12 @@ def test_a_large_file_is_not_hashed(sign, monkeypatch):
     content = sign(PAINTED, content=clip("mp4") + (2**22).to_bytes(4) + b"mdat" + bytes(2**22 - 8), kind="mp4")
     monkeypatch.setattr(manifests, "MAX_VERIFIED_BYTES", 2**20)
     assert read(content) == Declarations(BY_PAINTER, Manifest(Signature.UNCHECKED, "Example Ltd", "Studio"))
+
+
+def test_the_largest_file_that_is_hashed_fits_the_decoders_memory(sign):
+    content = sign(PAINTED, content=clip("mp4") + box(b"mdat", bytes(250 * 2**20)), kind="mp4")
+    with contextlib.closing(Decoder()) as decoder, decoder.open(io.BytesIO(content)) as opened:
+        assert opened.inspect(read_declarations).manifest.signature == Signature.HOLDS
 
 
 def identity_assertion(issuer):

@@ -68,9 +68,8 @@ class Still:
         for strip in _strips(rows, len(columns)):
             part = _part(image, strip, columns)
             part = self._to_srgb.apply(part) if self._to_srgb else part
-            pixels[strip.start - rows.start : strip.stop - rows.start] = (
-                part if part.mode == "RGB" else part.convert("RGB")
-            )
+            part = part if part.mode == "RGB" else part.convert("RGB")
+            pixels[strip.start - rows.start : strip.stop - rows.start] = np.asarray(part)
         return np.ascontiguousarray(self._orientation.upright(pixels))
 
 

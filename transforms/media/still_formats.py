@@ -186,6 +186,7 @@ def _without_trailer(file: BinaryIO, load: Callable[[BinaryIO], Decoded]) -> Dec
     scans = read_at(file, 0, end)
     if scans.endswith(ZERO_RUN):  # as an interrupted download leaves them; they would pass for a flat picture
         scans = scans.rstrip(b"\0")
+    scans = scans.rstrip(b"\xff")  # padding, which would make a marker of the filler
     filled = cast(Pillow.Image, load(io.BytesIO(scans + _FILLER + jpeg.END)).pixels).histogram()
     decoded = load(io.BytesIO(scans + jpeg.END))
     return decoded if cast(Pillow.Image, decoded.pixels).histogram() == filled else None

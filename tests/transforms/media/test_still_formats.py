@@ -124,7 +124,9 @@ def test_a_tiff_whose_thumbnail_comes_first(read):
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}], ids=str)
-@pytest.mark.parametrize("trailer", [TRAILER, b"", bytes(30_000)], ids=["a trailer", "nothing", "zeros"])
+@pytest.mark.parametrize(
+    "trailer", [TRAILER, b"\xff" * 9 + b"clip", b"", bytes(30_000)], ids=["junk", "padded", "none", "zeros"]
+)
 def test_a_jpeg_without_its_end_marker_is_whole_if_its_picture_is(options, trailer, read):
     content = saved(PHOTO, "JPEG", quality=90, **options)
     assert_still(read(content[:-2], trailer), PIXELS)

@@ -1,4 +1,4 @@
-"""Reading what a file declares. This runs in the decoder's process, so it imports nothing heavy."""
+"""Reading what a file declares. This runs in the decoder's process."""
 
 from typing import BinaryIO
 

@@ -33,7 +33,7 @@ class _Bounded(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        size = min(len(buffer), self._left, self._size - self._position)
+        size = min(len(buffer), MAX_TAG_BYTES, self._left, self._size - self._position)
         if size <= 0:
             return 0
         self._file.seek(self._position)
