@@ -10,7 +10,7 @@ from typing import Any
 
 from deepsift.serving.pretrained import Pretrained, converted
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 STARTER = "starter"
 STARTER_FOLDER = Path(__file__).parent / STARTER
 HUB = "hf://"
