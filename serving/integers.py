@@ -1,7 +1,8 @@
 """A transformer as a CPU may run it: with its matrix products in 8-bit integers.
 
 That takes about two thirds of the time and a quarter of the memory, and moves a logit by about a tenth. Both sides of a
-product are unsigned, since signed weights can overflow on AVX2. Rounding depends on the whole batch.
+product are unsigned, since on AVX2 signed weights overflow unless they are held to seven bits, which moves a logit by
+0.3. Rounding depends on the whole batch.
 """
 
 import subprocess
