@@ -19,7 +19,7 @@ import av
 # Each large video also gives a still, and its first seconds after one of these edits.
 EDITS = {
     "beautified": "bilateral=sigmaS=4:sigmaR=0.06,unsharp=5:5:0.8",
-    "blended": "framerate=36:interp_start=0:interp_end=255",
+    "blended": "framerate=28:interp_start=0:interp_end=255",
     "telecined": "fps=24,telecine",
     "grainy": "noise=c0s=9:c0f=t",
     "denoised": "hqdn3d=8:6:12:9",
