@@ -56,7 +56,7 @@ def _versions(video: Path, edit: str) -> Iterator[tuple[str, Path]]:
         (edit, "mp4", f"-t 4 -vf {EDITS[edit]} -crf 20 -preset veryfast -threads 1 -c:a copy"),
     ):
         if not (path := video.with_name(f"{video.stem}-{kind}.{suffix}")).exists():
-            subprocess.run(["ffmpeg", "-nostdin", "-loglevel", "error", "-i", video, *options.split(), path], check=True)
+            subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-i", video, *options.split(), path], check=True)
         yield kind, path
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import metrics
 
 from deepsift.training.calibration import Scanned
+from deepsift.training.kinds import kinds_of
 from deepsift.training.labels import Example
 from deepsift.transforms.analysis import NOT_RUN
 from deepsift.transforms.arrays import Array
@@ -36,7 +37,7 @@ class Scores:
 @dataclass(frozen=True)
 class Slice:
     score: str  # overall, a branch or a signal
-    by: str  # all, sampling, dataset or method
+    by: str  # all, sampling, kind, dataset or method
     value: str
     judged: Scores
     abstained: int
@@ -162,6 +163,8 @@ def _groupings(labelled: list[Labelled]) -> Iterator[tuple[str, str, list[Labell
     yield ALL, ALL, labelled
     for value in sorted({example.sampling for example, *_ in labelled} - {""}):
         yield "sampling", value, [entry for entry in labelled if entry[0].sampling == value]
+    for value in sorted({kind for *_, record in labelled for kind in kinds_of(record)}):
+        yield "kind", value, [entry for entry in labelled if value in kinds_of(entry[2])]
     for by in ("dataset", "method"):
         for value in sorted(
             {getattr(example, by) for example, is_fake, _ in labelled if is_fake or by == "dataset"} - {""}

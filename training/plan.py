@@ -13,8 +13,9 @@ from deepsift.training.labels import Example
 from deepsift.training.loop import Random
 from deepsift.training.recipes import Recipe
 from deepsift.training.workspace import Workspace
-from deepsift.transforms.results.record import Signal
-from deepsift.transforms.verdicts.policy import Cue
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.results.record import MediaType, Signal
+from deepsift.transforms.verdicts.policy import Cue, Policy
 
 
 @dataclass(frozen=True)
@@ -57,3 +58,13 @@ class TrainedDetector:
     pretrained: Mapping[str, Pretrained] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     image_cues: Mapping[str, Cue] = field(default_factory=dict)  # without any, stills are not judged
+
+
+def starter_policy() -> Policy:
+    """The one place that says how our detectors' signals are weighed."""
+    return Policy.from_json(load_bundle().policy)
+
+
+def starter_cues(branch: str, medium: MediaType = MediaType.VIDEO) -> dict[str, Cue]:
+    rules = starter_policy().branches[branch].for_media(medium)
+    return dict(rules.cues) if rules else {}

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from deepsift.training.calibration import FEWEST_GENUINE, Scanned, Target
+from deepsift.training.calibration import Scanned, Target
+from deepsift.training.fitting import FEWEST_GENUINE
 from deepsift.training.labels import Example, LabelsError, Sampling
 from deepsift.transforms.results.record import Record, Verdict
 

@@ -31,7 +31,7 @@ def summary_table(rows: Sequence[Figures], branches: Sequence[str]) -> str:
     named = [(name, row) for name in (OVERALL, *branches) if (row := _headline(rows, name))]
     named += [(f"{row['by']} {row['value']}", row) for row in rows if row["score"] == OVERALL and row["by"] != ALL]
     left_out = len(named[_MOST_ROWS:])
-    return _table(named[:_MOST_ROWS]) + f"\nand {left_out:,} more datasets and methods" * bool(left_out)
+    return _table(named[:_MOST_ROWS]) + f"\nand {left_out:,} more in metrics.json" * bool(left_out)
 
 
 def comparison_table(first: Sequence[Figures], second: Sequence[Figures], branches: Sequence[str]) -> str:

@@ -5,24 +5,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
 from deepsift import training
 from deepsift.serving.backend import InProcessBackend
 from deepsift.serving.bundle import Bundle
-from deepsift.training.calibration import FEWEST_GENUINE, evidence_of, fit_branch
+from deepsift.training.calibration import shares_of
+from deepsift.training.fitting import FEWEST_GENUINE, evidence_of, fit_branch
 from deepsift.training.labels import LabelsError
 from deepsift.training.metrics import Scores, measure, with_interval
-from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_policy
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.results.record import Span
+from deepsift.transforms.results.record import MediaType, Span
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 
 _FALSE_ALARM_RATE = 0.01
+_OTHER_SHARE = 0.2  # of that rate, for a detector that the starter lacks
 _SLOPE = 2.0  # puts the median genuine upload near a score of 0.005
-_OUT_OF_REACH = 100.0  # standard deviations; the scores are then tiny, but still in order
+_OUT_OF_REACH = 100.0  # standard deviations; the detector then abstains
 
 
 def trainable_detectors() -> list[str]:
@@ -53,7 +54,7 @@ def train_bundle(plan: TrainingPlan, branches: Sequence[str] | None = None) -> t
             pretrained={**bundle.pretrained, **trained.pretrained},
             settings={**bundle.settings, **trained.settings},
         )
-        rules, line = _assess(branch, trained, bundle, plan.base, len({*chosen, *bundle.policy} - set(untrained)))
+        rules, line = _assess(branch, trained, bundle, plan.base)
         bundle = replace(bundle, policy={**bundle.policy, **Policy({branch: rules}).to_json()})
         lines.append(line)
     return bundle, lines
@@ -64,45 +65,41 @@ def _plan_for(branch: str, plan: TrainingPlan, so_far: Bundle) -> TrainingPlan:
     return replace(plan, learn_from=learn_from, held_out=held_out, trained=so_far.weights)
 
 
-def _assess(
-    branch: str, trained: TrainedDetector, bundle: Bundle, base: Bundle | None, sharing: int
-) -> tuple[BranchPolicy, str]:
+def _assess(branch: str, trained: TrainedDetector, bundle: Bundle, base: Bundle | None) -> tuple[BranchPolicy, str]:
     earlier = Policy.from_json(base.policy).branches.get(branch) if base else None
-    stills = _with_cues(earlier and earlier.image, trained.image_cues, full_seconds=0)
+    usual = starter_policy().branches.get(branch, BranchPolicy({}, 0.0, _SLOPE))
+    stills = _with_cues(earlier and earlier.image, usual.image or replace(usual, full_seconds=0), trained.image_cues)
     if not trained.cues:  # no weights judge its video, so the thresholds for that still hold
-        fitted, line = _fit(branch, trained, bundle, stills, base, earlier and earlier.image, sharing)
-        return replace(earlier or Policy.from_json(load_bundle().policy).branches[branch], image=fitted), line
-    fitted, line = _fit(branch, trained, bundle, _with_cues(earlier, trained.cues), base, earlier, sharing)
+        fitted, line = _fit(branch, trained, bundle, stills, base, MediaType.IMAGE)
+        return replace(earlier or usual, image=fitted), line
+    fitted, line = _fit(branch, trained, bundle, _with_cues(earlier, usual, trained.cues), base, MediaType.VIDEO)
     # The held-out examples are tracks, so only `calibrate` can set a threshold for stills.
     return replace(fitted, image=replace(stills, threshold=_OUT_OF_REACH) if stills.cues else None), line
 
 
-def _with_cues(earlier: BranchPolicy | None, cues: Mapping[str, Cue], **defaults: Any) -> BranchPolicy:
+def _with_cues(earlier: BranchPolicy | None, usual: BranchPolicy, cues: Mapping[str, Cue]) -> BranchPolicy:
     """Earlier cues keep their fitted weights, and those that were lacking are added."""
-    return replace(earlier, cues={**cues, **earlier.cues}) if earlier else BranchPolicy(cues, 0.0, _SLOPE, **defaults)
+    return replace(earlier, cues={**cues, **earlier.cues}) if earlier else replace(usual, cues=cues)
 
 
 def _fit(
-    branch: str,
-    trained: TrainedDetector,
-    bundle: Bundle,
-    rules: BranchPolicy,
-    base: Bundle | None,
-    earlier: BranchPolicy | None,
-    sharing: int,
+    branch: str, trained: TrainedDetector, bundle: Bundle, rules: BranchPolicy, base: Bundle | None, medium: MediaType
 ) -> tuple[BranchPolicy, str]:
     judged = _judge(branch, trained.held_out, bundle)
-    genuine = [spans for example, spans in judged if not example.is_fake]
+    genuine = [spans for example, spans in judged if not example.is_fake and evidence_of(spans, rules) is not None]
     if len(genuine) >= FEWEST_GENUINE:
-        rules, note = fit_branch(rules, genuine, [], _FALSE_ALARM_RATE / sharing), ""
+        _, share = shares_of(starter_policy(), medium).get(branch, (rules, _OTHER_SHARE))
+        rules, note = fit_branch(branch, rules, genuine, _FALSE_ALARM_RATE * share), ""
     else:
         # Thresholds that no genuine upload has checked would be made up, so the branch must not flag.
         rules, note = (
             replace(rules, threshold=_OUT_OF_REACH),
-            f"; with only {len(genuine)} genuine, it flags nothing until it is calibrated",
+            f"; with only {len(genuine)} genuine, it abstains until it is calibrated",
         )
-    before = f"{_auc(_judge(branch, trained.held_out, base), earlier)} before, " if base and earlier else ""
-    counts = f"{len(genuine)} genuine, {len(judged) - len(genuine)} forged"
+    before = ""
+    if base and branch in base.policy and (earlier := Policy.from_json(base.policy).branches[branch].for_media(medium)):
+        before = f"{_auc(_judge(branch, trained.held_out, base), earlier)} before, "
+    counts = f"{len(genuine)} genuine, {sum(example.is_fake for example, _ in judged)} forged"
     return rules, f"{branch}: held-out AUC {before}{_auc(judged, rules)} after training ({counts}){note}"
 
 

@@ -11,7 +11,7 @@ from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.policy import Policy
 
 # Raise this with any change to decoding, sampling or cropping that moves a signal.
-_PREPROCESSING_VERSION = 4
+_PREPROCESSING_VERSION = 5
 
 
 class UnknownDetectorError(ValueError):

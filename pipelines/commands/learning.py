@@ -136,7 +136,8 @@ def _records(arguments: argparse.Namespace, examples: Sequence[Example], models:
 def _cross_validated_rates(left_out: Sequence[Scanned], policy: Policy) -> list[str]:
     lines = []
     for part in slices(left_out):
-        if part.by == ALL and part.score in (OVERALL, *policy.branches) and len(part.judged.scores):
+        is_headline = part.by == ALL and part.score in (OVERALL, *policy.branches)
+        if (is_headline or (part.by, part.score) == ("kind", OVERALL)) and len(part.judged.scores):
             figures = measure(part.judged)
             rates = [
                 f"{words} {with_interval(figures, rate)} of {figures[count]} {label}"
@@ -146,7 +147,7 @@ def _cross_validated_rates(left_out: Sequence[Scanned], policy: Policy) -> list[
                 )
                 if figures[count]
             ]
-            lines.append(f"{part.score}, cross-validated: {', '.join(rates)}")
+            lines.append(f"{part.score if is_headline else part.value}, cross-validated: {', '.join(rates)}")
     return lines
 
 

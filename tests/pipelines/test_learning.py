@@ -173,5 +173,6 @@ def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path
     }
     assert ("face_transformer_decoded" in {signal.name for signal in record.signals}) == (preset == "gpu")
     assert set(bundle.policy) == (set(load_bundle().policy) if preset == "gpu" else {"face", "speech", "lip"})
-    assert record.verdict == "not_flagged"  # one held-out upload is too few to trust any threshold
-    assert record.face_score != record.speech_score  # but the scores still rank
+    # One held-out upload is too few to trust any threshold.
+    assert (record.face_score, record.speech_score, record.lip_score) == (None, None, None)
+    assert {a.branch for a in record.abstentions if a.reason == "cannot_flag"} == {"face", "speech", "lip"}

@@ -10,12 +10,15 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from deepsift.training.calibration import calibrate, cross_validate, targets_of, threshold_for
+from deepsift.training.calibration import calibrate, cross_validate, targets_of
 from deepsift.training.changes import describe_changes
 from deepsift.training.labels import Example, LabelsError
 from deepsift.training.metrics import Scores, measure, slices, weighted_auc
 from deepsift.training.refusals import require_fair_sample
-from deepsift.transforms.results.record import Abstention, Span
+from deepsift.training.tails import threshold_for
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.detectors.interface import detector_named
+from deepsift.transforms.results.record import Abstention, Box, FaceTrack, Span
 from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
@@ -151,6 +154,78 @@ def test_a_signal_that_few_uploads_have_does_not_stop_the_others_from_being_weig
     fitted = calibrate(Policy({"face": BranchPolicy({"only": Cue(weights)}, 2, 2)}), rows, 0.1).policy
     weights = fitted.branches["face"].cues["only"].weights
     assert weights["telling"] > 0.8 and weights["rare"] == 0
+
+
+def genuine_faces(uploads, **columns):
+    """Each upload is the logits of one span."""
+    return [
+        (
+            Example(Path(), False, str(number)),
+            record(spans=[Span("face", 0, 0, 4, signals_from(**logits))], media_type="video", **columns),
+        )
+        for number, logits in enumerate(uploads)
+    ]
+
+
+def flagged_share(rows, policy, reason=None):
+    found = [apply_policy(row, policy).reasons for _, row in rows]
+    return np.mean([reason in reasons if reason else bool(reasons) for reasons in found])
+
+
+def test_a_reason_with_a_long_tail_does_not_raise_the_threshold_of_another():
+    rng, policy = np.random.default_rng(0), Policy({"face": BranchPolicy({n: Cue({n: 1}) for n in "ab"}, 2, 2)})
+    rows, fresh = (genuine_faces({"a": rng.normal(), "b": rng.exponential() ** 1.5} for _ in range(2000)) for _ in "12")
+    fitted = calibrate(policy, rows, 0.04).policy
+    assert [flagged_share(fresh, fitted, reason) for reason in "ab"] == pytest.approx([0.02, 0.02], abs=0.012)
+
+
+def test_a_score_does_not_follow_the_size_of_the_face():
+    """Small faces lack close-ups, and score lower in the rest."""
+    rng, policy = np.random.default_rng(0), Policy({"face": BranchPolicy({"only": Cue({"whole": 1, "near": 1})}, 2, 2)})
+    small = genuine_faces({"whole": rng.normal(-2)} for _ in range(300))
+    large = genuine_faces({"whole": rng.normal(), "near": rng.normal()} for _ in range(300))
+    fitted = calibrate(policy, small + large, 0.05).policy
+    of_small, of_large = ([apply_policy(row, fitted).score for _, row in rows] for rows in (small, large))
+    assert stats.mannwhitneyu(of_small, of_large).statistic / 300**2 == pytest.approx(0.5, abs=0.03)
+
+
+def test_no_kind_of_upload_bears_all_the_false_alarms():
+    rng, policy = np.random.default_rng(0), Policy({"face": POLICY.branches["face"]})
+    small, large = (
+        genuine_faces([{"face_signal": logit} for logit in logits], faces=[FaceTrack(0, 4, Box(0, 0, side, side))])
+        for side, logits in ((100, rng.normal(size=900)), (400, rng.normal(2, size=100)))
+    )
+    assert 0 < flagged_share(large, calibrate(policy, small + large, 0.02).policy) <= 0.04
+
+
+def test_a_crowd_of_different_people_keeps_the_rate_under_a_heavy_tail():
+    rng = np.random.default_rng(0)
+    rows = genuine_faces({"face_signal": logit} for logit in rng.laplace(size=3000))
+    fitted = calibrate(Policy({"face": POLICY.branches["face"]}), rows, 0.02).policy
+    crowds = [
+        (None, record(spans=[spans("face", [logit], track)[0] for track, logit in enumerate(rng.laplace(size=40))]))
+        for _ in range(300)
+    ]
+    assert flagged_share(crowds, fitted) <= 0.04
+
+
+def test_calibration_keeps_the_starters_floors_and_repeats_itself():
+    rng, starter = np.random.default_rng(0), Policy.from_json(load_bundle().policy)
+    rows = []
+    for number in range(100):
+        judged = [
+            Span(branch, None, 0, 4, signals_from(**{name: rng.normal(0, 0.1) for name in names}))
+            for branch, names in (("speech", ["speech_comb"]), ("generated", ["generated_lattice_16"]))
+        ]
+        rows.append((Example(Path(), False, str(number)), record(spans=judged, media_type="video")))
+    fitted = calibrate(starter, rows, 0.01).policy
+    for branch, reason in (("speech", "vocoder_comb"), ("generated", "decoder_lattice")):
+        rules, cue = fitted.branches[branch], fitted.branches[branch].cues[reason]
+        lowest = cue.centre + cue.spread * (rules.threshold + cue.discount)
+        assert lowest == pytest.approx(detector_named(branch).floors[reason])
+    assert calibrate(fitted, rows, 0.01).policy.branches["speech"].threshold == pytest.approx(
+        fitted.branches["speech"].threshold
+    )
 
 
 def test_flagged_genuine_uploads_are_refused_where_nothing_shows_them_to_be_typical():

@@ -102,20 +102,6 @@ def test_a_pasted_face_is_flagged_beside_a_genuine_one(tmp_path, scan):
     assert record.verdict == "flagged" and [segment.branch for segment in record.segments] == ["face"]
 
 
-@pytest.mark.parametrize("fps", [25, 60])
-def test_a_face_that_is_shaded_anew_in_each_frame_flickers_but_a_flickering_light_does_not(fps, tmp_path, scan):
-    rng, (rows, columns) = np.random.default_rng(0), np.indices((media.SIDE, media.SIDE))
-    inner_face = np.exp(-((((rows - 120) / 35) ** 2 + ((columns - 130) / 25) ** 2) ** 2))[..., None]
-
-    def flicker(where):
-        frames = [
-            (frame + where * rng.normal(0, 5)).clip(0, 255).astype(np.uint8) for frame in media.still_face(2, fps)
-        ]
-        return signal(scan(media.write(tmp_path / "a.mp4", frames, fps=fps), detectors=["face"]), "face_flicker")
-
-    assert flicker(1) < 0.5 < flicker(inner_face)
-
-
 def test_a_mouth_that_is_redrawn_in_each_frame_jitters(tmp_path, scan):
     frames = media.talking_face(media.speech(4))
     own, redrawn = (
@@ -125,13 +111,19 @@ def test_a_mouth_that_is_redrawn_in_each_frame_jitters(tmp_path, scan):
     assert redrawn > own + 2
 
 
+@pytest.mark.parametrize("fps", [35, 60])
+def test_jitter_is_measured_at_high_frame_rates(fps, tmp_path, scan):
+    clip = media.write(tmp_path / "a.mp4", media.talking_face(media.speech(2), fps), fps=fps)
+    assert "face_jitter" in {signal.name for signal in scan(clip, detectors=["face"]).signals}
+
+
 def test_a_filmed_photograph_has_no_jitter(tmp_path, scan):
     rng = np.random.default_rng(0)
     frames = [
         add_noise(np.roll(frame, number // 3, axis=1), 2, rng) for number, frame in enumerate(media.still_face(3))
     ]
     names = {signal.name for signal in scan(media.write(tmp_path / "a.mp4", frames), detectors=["face"]).signals}
-    assert "face_flicker" in names and "face_jitter" not in names
+    assert "face_gru" in names and "face_jitter" not in names
 
 
 def test_grain_is_not_taken_for_a_decoder_in_video_and_is_usual_in_stills(tmp_path, scan):
@@ -202,7 +194,6 @@ class TestLips:
         assert {
             "lip_look",
             "lip_flicker",
-            "lip_teeth",
             "lip_shimmer",
             "lip_sync",
             "lip_closure",
@@ -246,7 +237,7 @@ class TestLips:
     def test_flicker_abstains_at_a_low_frame_rate(self, scan, tmp_path):
         record = scan(media.write(tmp_path / "a.mp4", media.talking_face(self.sound, 12), self.sound, fps=12))
         assert reasons(record)["lip_flicker"] == "low_frame_rate" and record.lip_score is not None
-        assert "face_flicker" not in {signal.name for signal in record.signals} and record.face_score is not None
+        assert "face_jitter" not in {signal.name for signal in record.signals} and record.face_score is not None
 
     def test_a_tiny_mouth_abstains(self, frames, scan, tmp_path):
         small = [cv2.resize(frame, (120, 120), interpolation=cv2.INTER_AREA) for frame in frames[:50]]

@@ -67,7 +67,17 @@ def test_a_missing_signal_counts_as_a_typical_genuine_one():
         return cue.strength(Span("lip", None, 0, 4, signals_from(**logits)))
 
     assert [strength(x=1, y=3, z=9), strength(y=-1), strength(y=7)] == pytest.approx([2, 0, 1])
-    assert strength(z=9) is None
+    assert BranchPolicy({"only": cue}, 2, 2).evidence(Span("lip", None, 0, 4, signals_from(z=9)), cue) is None
+
+
+def test_a_score_does_not_jump_when_all_signals_of_one_cue_are_withheld():
+    cues = {"kept": Cue({"x": 1}, discount=2, typical={"x": 0}), "withheld": Cue({"y": 1}, typical={"y": 0})}
+    policy = Policy({"face": BranchPolicy(cues, 2.5, 2)})
+    whole, part = (
+        apply_policy(record(spans=[Span("face", None, 0, 4, signals_from(**logits))]), policy)
+        for logits in ({"x": 0, "y": 0}, {"x": 0})
+    )
+    assert part.score == whole.score
 
 
 def test_pauses_are_no_evidence():

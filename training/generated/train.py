@@ -13,20 +13,14 @@ from deepsift.training.crops import train_on_pairs, train_transformer
 from deepsift.training.generated.pairs import PatchPairs
 from deepsift.training.generated.pictures import PictureCorpus, as_made
 from deepsift.training.labels import Example, LabelsError
-from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_cues
 from deepsift.training.recipes import ReconstructionRecipe
 from deepsift.training.reconstruction import reconstructions
 from deepsift.transforms.arrays import Image
 from deepsift.transforms.detectors.generated.patches import PATCH_PIXELS, patch_logits, patches_of
-from deepsift.transforms.results.record import Signal
+from deepsift.transforms.results.record import MediaType, Signal
 from deepsift.transforms.signals import signals_from
-from deepsift.transforms.verdicts.policy import Cue
 
-_IMAGE_CUES = {
-    "generated_texture": Cue({"generated_texture": 0.73, "generated_lattice_16": 0.2, "generated_lattice_8": 0.07}),
-    "decoder_lattice": Cue({"generated_lattice_16": 1.0}),
-    "fine_lattice": Cue({"generated_lattice_8": 1.0}),
-}
 _MODEL = "generated_transformer"
 
 
@@ -49,7 +43,8 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     )
     crops = torch.zeros(1, PATCH_PIXELS, PATCH_PIXELS, 3, dtype=torch.uint8)
     weights = {_MODEL: to_weights(network, arguments, {"crops": crops}, ["logit"])}
-    return TrainedDetector(weights, {}, _held_out(plan), settings={"generated": {}}, image_cues=_IMAGE_CUES)
+    cues = starter_cues("generated", MediaType.IMAGE)
+    return TrainedDetector(weights, {}, _held_out(plan), settings={"generated": {}}, image_cues=cues)
 
 
 def _corpora(plan: TrainingPlan, examples: Sequence[Example]) -> tuple[PictureCorpus, PictureCorpus]:

@@ -23,7 +23,7 @@ from deepsift.training.lip.look import encode_onsets, train_sub_models
 from deepsift.training.lip.onsets import CHOSEN_VISEMES, draw_onsets, forge_frames, rank_visemes
 from deepsift.training.lip.timing import PAIR_STEPS, align, fit_predictor, train_embedders
 from deepsift.training.loop import Random
-from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_cues
 from deepsift.training.speech.features import PRETRAINED
 from deepsift.training.tuning import prepare_for_tuning
 from deepsift.transforms.detectors.lip.judge import Footage, MouthView, find_speaker, judge
@@ -32,12 +32,7 @@ from deepsift.transforms.detectors.lip.mouth import FACE_MEASURES, LIP_MEASURES,
 from deepsift.transforms.detectors.lip.voice import MFCCS, utterance_of
 from deepsift.transforms.perception.speech.listener import Speech
 from deepsift.transforms.results.record import Signal
-from deepsift.transforms.verdicts.policy import Cue
 
-# Closure and affect add nothing to synchrony on the clips measured, so they are reported but not weighed.
-_TIMING = {"lip_sync": 1.0, "lip_modality": 0.0, "lip_closure": 0.0}
-# Alone, the look and shimmer suspect poor genuine video, and the others sharp genuine video. Forgeries have all.
-_LOOK = {"lip_look": 0.22, "lip_flicker": 0.22, "lip_teeth": 0.11, "lip_shimmer": 0.45}
 _EMBEDDER_WIDTH = 32
 
 
@@ -46,9 +41,7 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     pairs = pair_maker(plan, plan.learn_from, "lip", MOUTH_KINDS)
     timing = _train_timing(plan, talks)
     look, settings = _train_look(plan, talks, pairs, plan.trained.get("face_encoder"))
-    emotion = {"lip_emotion": 0.0} if timing["face_embedder"].network["arguments"]["emotion"] else {}
-    cues = {"mouth_regenerated": Cue(_LOOK), "sound_misfits_lips": Cue(_TIMING | emotion, flags=False)}
-    return TrainedDetector(timing | look, cues, _held_out(plan, pairs), PRETRAINED, {"lips": settings})
+    return TrainedDetector(timing | look, starter_cues("lip"), _held_out(plan, pairs), PRETRAINED, {"lips": settings})
 
 
 def _train_timing(plan: TrainingPlan, talks: Sequence[Talk]) -> dict[str, Weights]:

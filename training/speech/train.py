@@ -16,7 +16,7 @@ from deepsift.serving.bundle import Weights
 from deepsift.serving.networks.catalogue import to_network, to_weights
 from deepsift.serving.networks.speech.classifiers import EncoderProbe, SpectrogramCnn
 from deepsift.training.loop import Random, Schedule, fit, tensor
-from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_cues
 from deepsift.training.speech.corpus import first_window, load_speech, synthesise
 from deepsift.training.speech.features import PRETRAINED, Features, encoder, features_by_kind
 from deepsift.training.speech.kinds import GENUINE, kinds_of_speech, teaches
@@ -29,16 +29,7 @@ from deepsift.transforms.perception.speech.listener import encode
 from deepsift.transforms.perception.speech.windows import SpeechWindow
 from deepsift.transforms.results.record import Signal
 from deepsift.transforms.signals import signals_from
-from deepsift.transforms.verdicts.policy import Cue
 
-# Beside the others the 50×34 CNN loses as much as it gains, so it is reported but not weighed.
-_CUES = {
-    "vocoder_comb": Cue({"speech_comb": 1.0}, discount=1.5),  # hum and music give it a long tail
-    "neural_speech": Cue(
-        {"speech_comb": 0.5, "speech_neural": 0.3, "speech_texture_neural": 0.2, "speech_cnn": 0.0}, discount=0.25
-    ),
-    "classical_vocoder": Cue({"speech_vocoder": 0.65, "speech_texture_vocoder": 0.35}),
-}
 _INVERSE_PENALTY = 0.001
 _CNN_BATCH = 64
 _BASE_SHARE = 0.5  # of a fine-tuned probe: the mean of two linear models keeps much of each
@@ -52,7 +43,7 @@ def train(plan: TrainingPlan) -> TrainedDetector:
         "speech_texture": train_texture(plan, kinds),
         "speech_cnn": _train_cnn(plan, by_kind),
     }
-    return TrainedDetector(weights, _CUES, _held_out(plan), PRETRAINED)
+    return TrainedDetector(weights, starter_cues("speech"), _held_out(plan), PRETRAINED)
 
 
 def _train_probe(plan: TrainingPlan, by_kind: Mapping[str, Features]) -> Weights:

@@ -90,10 +90,13 @@ def weigh_runs(spans: Sequence[Span], rules: BranchPolicy) -> Iterator[Run]:
     for reason, cue in rules.cues.items():
         evidence = {id(span): rules.evidence(span, cue) for span in spans}
         weighed = [span for span in spans if evidence[id(span)] is not None]
-        for track in _by_track(weighed):
+        tracks = _by_track(weighed)
+        for track in tracks:
             values = np.array([evidence[id(span)] for span in track])
             for length in sorted({min(length, len(track)) for length in (*_RUN_LENGTHS, len(track))}):
-                means = np.convolve(values, np.ones(length) / length, "valid") - allowance(len(weighed) / length)
+                # Some people look suspect throughout, so the highest of many has a heavier tail than a normal one.
+                correction = max(allowance(len(weighed) / length), cue.tail * math.log(len(tracks)))
+                means = np.convolve(values, np.ones(length) / length, "valid") - correction
                 for start, mean in enumerate(means.tolist()):
                     yield Run(track[start : start + length], reason, mean, rules.score(mean, cue))
 

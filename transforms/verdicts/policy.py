@@ -26,12 +26,14 @@ class Cue:
     spread: float = 1.0
     discount: float = 0.0  # for a cue that must show more clearly than the branch's others
     flags: bool = True  # if not, it raises the score but never to the threshold
-    typical: Mapping[str, float] = field(default_factory=dict)  # each signal's median logit on genuine uploads
+    typical: Mapping[str, float] = field(default_factory=dict)  # the logit that each signal counts for if absent
+    tail: float = 0.0  # standard deviations over which its high values on genuine uploads become e times as rare
 
-    def strength(self, span: Span) -> float | None:
-        logits = {signal.name: logit_of(signal.score) for signal in span.signals if self.weights.get(signal.name)}
-        if not logits:
-            return None
+    def is_in(self, span: Span) -> bool:
+        return any(self.weights.get(signal.name) for signal in span.signals)
+
+    def strength(self, span: Span) -> float:
+        logits = {signal.name: logit_of(signal.score) for signal in span.signals}
         # An absent signal counts as that of a typical genuine upload, so it moves the cue neither way.
         values = {name: logits.get(name, self.typical.get(name, self.centre)) for name in self.weights}
         mean = sum(weight * values[name] for name, weight in self.weights.items()) / sum(self.weights.values())
@@ -58,8 +60,12 @@ class BranchPolicy:
         )
 
     def evidence(self, span: Span, cue: Cue) -> float | None:
+        # A span that lacks a whole cue is typical in it, as for a single signal, or else the score would jump.
+        judging = self.cues.values() if cue.typical and any(cue.weights.values()) else [cue]
+        if not any(other.is_in(span) for other in judging):
+            return None
         strength = cue.strength(span)
-        if strength is None or span.seconds >= self.full_seconds:
+        if span.seconds >= self.full_seconds:
             return strength
         # The signals of a short span are noisier, by about the root of its shortness.
         return strength * math.sqrt(max(0.0, span.seconds) / self.full_seconds)
@@ -86,11 +92,16 @@ class Policy:
             raise ModelError(f"the bundle's policy is damaged: {error}") from error
 
     def to_json(self) -> dict[str, Any]:
-        return {name: asdict(branch) for name, branch in self.branches.items()}
+        return {name: asdict(branch, dict_factory=_without_unset_tail) for name, branch in self.branches.items()}
 
     @cached_property
     def version(self) -> str:
         return short_digest(self.to_json())
+
+
+def _without_unset_tail(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A policy from before there were tails keeps the version that its rows hold."""
+    return {name: value for name, value in fields if name != "tail" or value}
 
 
 def _branch_policy(cues: Mapping[str, Any], image: Mapping[str, Any] | None = None, **numbers: float) -> BranchPolicy:
@@ -102,7 +113,7 @@ def _branch_policy(cues: Mapping[str, Any], image: Mapping[str, Any] | None = No
     if policy.slope <= 0 or any(cue.spread <= 0 or min(cue.weights.values()) < 0 for cue in policy.cues.values()):
         raise ValueError("slopes and spreads must be positive, and weights must not be negative")
     for cue in policy.cues.values():
-        in_cue = [cue.centre, cue.spread, cue.discount, *cue.weights.values(), *cue.typical.values()]
+        in_cue = [cue.centre, cue.spread, cue.discount, cue.tail, *cue.weights.values(), *cue.typical.values()]
         if any(map(math.isnan, [*in_cue, policy.threshold, policy.slope])):
             raise ValueError("it holds NaN")
     return policy

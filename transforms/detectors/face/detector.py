@@ -8,9 +8,9 @@ import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array, Image
-from deepsift.transforms.detectors.face.flicker import frames_in_a_row, moment_of
+from deepsift.transforms.detectors.face.motion import frames_in_a_row, motion_of
+from deepsift.transforms.detectors.face.samples import CLOSE_UP_EVERY, Sample, span_signals
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
-from deepsift.transforms.detectors.face.sightings import CLOSE_UP_EVERY, Sighting, span_signals
 from deepsift.transforms.detectors.face.views import close_up_square, is_grainy, why_too_poor
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
 from deepsift.transforms.media.lazy_image import Picture
@@ -24,8 +24,8 @@ from deepsift.transforms.results.record import Abstention, Record, Signal, Span
 
 _NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augmentation
 _SHORTEST_TAIL_CROPS = 6  # a shorter rest joins the span before it
-_LONGEST_SIGHTING_SECONDS = 0.5  # the time that a face was out of view is no evidence
-_FEWEST_BETWEEN_OBSTACLES = 3  # fewer sightings are most often frames in which the obstacle was missed
+_LONGEST_SAMPLE_SECONDS = 0.5  # the time that a face was out of view is no evidence
+_FEWEST_BETWEEN_OBSTACLES = 3  # fewer samples are most often frames in which the obstacle was missed
 _MISLED_BY_GRAIN = {"face_weighting_decoded", "face_transformer_decoded", "face_close_up_decoded", "face_jitter"}
 _COVERED = "face_covered"
 _FLIP_SEED = 11
@@ -37,7 +37,7 @@ class _Scored(NamedTuple):
     start_seconds: float
     end_seconds: float
     signals: list[Signal]
-    sightings: int
+    samples: int
 
 
 class FaceDetector(Detector):
@@ -64,7 +64,6 @@ class FaceDetector(Detector):
         "face_transformer_decoded": "Eyes, teeth and skin as a latent decoder draws them",
         "face_close_up": "Traces of blending in a close-up of the lower face",
         "face_close_up_decoded": "Traces of a latent decoder in a close-up of the lower face",
-        "face_flicker": "The face's shading jumps between frames more than its surroundings do",
         "face_jitter": "The skin changes much from frame to frame, but little over time",
     }
 
@@ -74,17 +73,17 @@ class FaceDetector(Detector):
         self._flips = [False]
         if self._augment:
             self._flips = (np.random.default_rng(_FLIP_SEED).random(2 * _NEIGHBOURS + 1) < 0.5).tolist()
-        self._waiting: dict[Track, list[Sighting]] = collections.defaultdict(list)
-        self._latest: list[Sighting] = []
+        self._waiting: dict[Track, list[Sample]] = collections.defaultdict(list)
+        self._latest: list[Sample] = []
         self._scored: list[_Scored] = []
         self._withheld: set[str] = set()
         self._once_skipped: set[Track] = set()
         self._obstacles: collections.Counter[str] = collections.Counter()
 
     def on_frame(self, scene: Scene) -> None:
-        for sighting in self._latest:
-            if len(sighting.crops) < len(self._flips):
-                sighting.add(scene.picture)
+        for sample in self._latest:
+            if len(sample.crops) < len(self._flips):
+                sample.add(scene.picture)
         if not scene.is_sampled:
             return
         faces, self._latest = scene.faces, []
@@ -99,10 +98,10 @@ class FaceDetector(Detector):
                 self._obstacles[obstacle] += 1
                 continue
             waiting = self._waiting[track]
-            last = waiting[-1].moment if waiting else None
-            moment = moment_of(scene.seconds, run, landmarks, cover, last) if run else None
+            last = waiting[-1].motion if waiting else None
+            motion = motion_of(scene.seconds, run, landmarks, cover, last) if run else None
             close_up = None if len(waiting) % CLOSE_UP_EVERY else self._close_up(scene.picture, landmarks, cover)
-            waiting.append(Sighting(scene.seconds, landmarks, cover, moment, close_up, []))
+            waiting.append(Sample(scene.seconds, landmarks, cover, motion, close_up, []))
             for picture in earlier:
                 waiting[-1].add(picture)
             waiting[-1].crops.append(crop)
@@ -114,9 +113,9 @@ class FaceDetector(Detector):
     def finish(self, perceived: Perceived) -> Findings:
         self._score_ended_tracks()
         spans = []
-        for track, start, end, signals, sightings in self._scored:
+        for track, start, end, signals, samples in self._scored:
             end = min(end, perceived.video_seconds)
-            seen = min(end - start, sightings * _LONGEST_SIGHTING_SECONDS)
+            seen = min(end - start, samples * _LONGEST_SAMPLE_SECONDS)
             spans.append(Span(self.branch, perceived.track_numbers[track], start, end, signals, seen, track.stream))
         commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=_COVERED)
         never_given = self._withheld - {signal.name for span in spans for signal in span.signals}
@@ -139,9 +138,9 @@ class FaceDetector(Detector):
             if track.is_confirmed and (track not in self._once_skipped or len(waiting) >= _FEWEST_BETWEEN_OBSTACLES):
                 self._score(track, waiting, waiting[-1].seconds + SECONDS_PER_SAMPLE)
 
-    def _score(self, track: Track, sightings: list[Sighting], end_seconds: float) -> None:
-        signals = span_signals(sightings, self._flips, self.models, self.settings)
-        if is_grainy([seen.crops[0] for seen in sightings], [seen.moment.noise for seen in sightings if seen.moment]):
+    def _score(self, track: Track, samples: list[Sample], end_seconds: float) -> None:
+        signals = span_signals(samples, self._flips, self.models, self.settings)
+        if is_grainy([seen.crops[0] for seen in samples], [seen.motion.noise for seen in samples if seen.motion]):
             self._withheld |= {signal.name for signal in signals} & _MISLED_BY_GRAIN
             signals = [signal for signal in signals if signal.name not in _MISLED_BY_GRAIN]
-        self._scored.append(_Scored(track, sightings[0].seconds, end_seconds, signals, len(sightings)))
+        self._scored.append(_Scored(track, samples[0].seconds, end_seconds, signals, len(samples)))

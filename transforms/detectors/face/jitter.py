@@ -13,21 +13,21 @@ import numpy as np
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.change import Change, GreyFace, blurred, followed
+from deepsift.transforms.results.record import Signal
+from deepsift.transforms.signals import signals_from
 
 _LIPS = topology.OUTER_LIPS + topology.INNER_LIPS
 _TEXTURE_NOISE = 0.05
 _LEAST_MOVEMENT = 0.35  # pixels of the crop; a photograph, or a mouth at rest, changes by noise alone
-_LEAST_STEADINESS, _USUAL_STEADINESS = 0.6, 1.2  # the likeness of the eyes to those of the next frame
-# Genuine faces jitter more where the lips move little or the video is noisy. GRID's clips show such slopes.
-_PER_MOVEMENT, _PER_STEADINESS = 0.1, 0.27
+# Genuine faces jitter more in noisy video, where even the eyes are less like those of the next frame.
+_USUAL_STEADINESS, _PER_STEADINESS = 1.2, 0.27
 
-_FEWEST = 3
 _USUAL_ONES_ADDED = 3  # a single measure is noisy, so a few say little
 _USUAL, _USUAL_LOGIT, _LOGITS_PER_UNIT = -0.52, -1.5, 12.5
 
 
 def jitter_of(change: Change, earlier: GreyFace) -> float | None:
-    """The likeness to the earlier frame, less that to the neighbours. None if the lips rest, or noise prevails."""
+    """The likeness to the earlier frame, less that to the neighbours. None if the lips rest."""
     movement = math.sqrt((change.now.landmarks[_LIPS] - earlier.landmarks[_LIPS]).var(axis=0).sum())
     if movement < _LEAST_MOVEMENT:
         return None
@@ -36,18 +36,13 @@ def jitter_of(change: Change, earlier: GreyFace) -> float | None:
         _likeness(texture, _texture(other), masks) for other in (*change.neighbours, followed(earlier, change.now))
     )
     near = np.mean(neighbours, axis=0)
-    if (steadiness := near[0]) < _LEAST_STEADINESS:
-        return None
-    allowed = _PER_MOVEMENT * math.log(movement) + _PER_STEADINESS * (steadiness - _USUAL_STEADINESS)
-    return float((far - near)[1:].mean() + allowed)
+    return float((far - near)[1:].mean() + _PER_STEADINESS * (near[0] - _USUAL_STEADINESS))
 
 
-def jitter_logit(jitters: Sequence[float]) -> float | None:
+def jitter_signals(jitters: Sequence[float]) -> list[Signal]:
     """On a scale on which genuine faces have a deviation of about 1."""
-    if len(jitters) < _FEWEST:
-        return None
     excess = sum(jitter - _USUAL for jitter in jitters) / (len(jitters) + _USUAL_ONES_ADDED)
-    return _USUAL_LOGIT + excess * _LOGITS_PER_UNIT
+    return signals_from(face_jitter=_USUAL_LOGIT + excess * _LOGITS_PER_UNIT) if jitters else []
 
 
 def _texture(grey: Array) -> Array:

@@ -48,7 +48,6 @@ class LipDetector(Detector):
     signals: ClassVar = {
         "lip_look": "Look of the mouth, over all sub-models",
         "lip_flicker": "Mouth changes between frames more than its movement explains",
-        "lip_teeth": "The inside of the mouth changes between frames more than the eyes do",
         "lip_shimmer": "The mouth's shading jumps between frames, while it has little fine change",
         "lip_sync": "Lips out of step with the speech",
         "lip_closure": "Lips left open at M, B or P",

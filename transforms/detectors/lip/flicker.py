@@ -6,18 +6,12 @@ import cv2
 import numpy as np
 
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.perception.faces.change import (
-    COARSE_NOISE,
-    MAX_FRAME_SECONDS,
-    Change,
-    GreyFace,
-    level,
-)
+from deepsift.transforms.perception.faces.change import MAX_FRAME_SECONDS, Change, GreyFace, blurred
 
 _FEWEST_FRAMES, _MOST_FRAMES = 9, 24
-_NOISE, _FINE_NOISE = 0.3, 0.2  # grey levels
-_SIGNALS = ("lip_flicker", "lip_teeth", "lip_shimmer")
-_EVEN, _LOGITS_PER_UNIT = (0.62, 1.4, 0.15), (5.5, 3.0, 4.0)  # genuine mouths get about -1.5, with a deviation of 1
+_NOISE, _COARSE_NOISE, _FINE_NOISE = 0.3, 0.1, 0.2  # grey levels
+_SIGNALS = ("lip_flicker", "lip_shimmer")
+_EVEN, _LOGITS_PER_UNIT = (0.62, 0.15), (5.5, 4.0)  # genuine mouths get about -1.5, with a deviation of 1
 
 
 def flicker_logits(seconds: Array, faces: Sequence[GreyFace]) -> dict[str, float]:
@@ -31,16 +25,18 @@ def flicker_logits(seconds: Array, faces: Sequence[GreyFace]) -> dict[str, float
     return dict(zip(_SIGNALS, ((medians - _EVEN) * _LOGITS_PER_UNIT).tolist(), strict=True))
 
 
-def _flickers(change: Change) -> tuple[float, float, float]:
-    """The mouth and the teeth against the eyes, and the mouth's coarse change against its fine one."""
-    grey, (face, _, eyes, mouth, teeth, _) = change.grey, change.regions
+def _flickers(change: Change) -> tuple[float, float]:
+    """The mouth against the eyes, and the mouth's coarse change against its fine one."""
+    grey, (face, eyes, mouth, _) = change.grey, change.regions
     unexplained = np.abs(np.array(change.neighbours) - grey).mean(axis=0)
     # Any misalignment shows most at edges.
     edges = np.hypot(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)) / 8
-    coarse = change.coarse_jump - cv2.mean(change.coarse_jump, face)[0]
-    at_eyes = level(unexplained, eyes, _NOISE)
-    return (
-        level(unexplained, mouth, _NOISE) - at_eyes - level(edges, mouth, 1) + level(edges, eyes, 1),
-        level(unexplained, teeth, _NOISE) - at_eyes,
-        level(coarse, mouth, COARSE_NOISE) - level(change.fine_jump, mouth, _FINE_NOISE),
-    )
+    at_mouth, at_eyes = (_level(unexplained, part, _NOISE) - _level(edges, part, 1) for part in (mouth, eyes))
+    coarse = blurred(change.jump, 2)
+    coarse -= cv2.mean(coarse, face)[0]
+    return at_mouth - at_eyes, _level(coarse, mouth, _COARSE_NOISE) - _level(change.fine_jump, mouth, _FINE_NOISE)
+
+
+def _level(values: Array, mask: Array, noise: float) -> float:
+    """The logarithm of their mean size."""
+    return float(np.log(cv2.mean(np.abs(values), mask)[0] + noise))

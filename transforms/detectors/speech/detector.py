@@ -34,6 +34,7 @@ class SpeechDetector(Detector):
         "neural_speech": Explanation("the voice shows traces of neural speech synthesis", _OTHER_CAUSES),
         "classical_vocoder": Explanation("the voice shows traces of an older kind of synthesis", _OTHER_CAUSES),
     }
+    floors: ClassVar = {"vocoder_comb": 7.5}  # hum, sequenced music and Speex come close
     signals: ClassVar = {
         "speech_comb": "A pattern that repeats at a vocoder's frame rate",
         "speech_neural": "Traces of neural speech synthesis",

@@ -1,7 +1,7 @@
 """How a face changes from frame to frame in ways that no movement explains.
 
-A forger draws each frame anew, so the drawn part flickers. Poor video flickers everywhere, so the detectors always
-compare two levels within one face.
+A forger draws each frame anew, so the drawn part flickers. Poor video flickers everywhere, so each measure compares
+two levels within one face.
 """
 
 import threading
@@ -18,9 +18,8 @@ from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import Square
 from deepsift.transforms.perception.faces.regions import hull_mask
 
-MIN_FRAME_SECONDS = 0.031  # about 30 frames a second are enough
+MIN_FRAME_SECONDS = 0.027  # frames that follow sooner are left out; over half the maximum, some rates would give none
 MAX_FRAME_SECONDS = 0.055  # under 18 a second, genuine lips outrun the optical flow too
-COARSE_NOISE = 0.1  # grey levels
 
 _PIXELS = 96
 _PLACES = np.indices((_PIXELS, _PIXELS), np.float32)[::-1].transpose(1, 2, 0).copy()
@@ -42,10 +41,8 @@ class GreyFace(NamedTuple):
 
 class Regions(NamedTuple):
     face: Array
-    outside: Array
     eyes: Array  # the band from the brows to mid-nose
     mouth: Array  # with the skin around it
-    teeth: Array  # all between the lips
     cheeks: Array  # the skin below the eyes
 
 
@@ -57,13 +54,8 @@ class Change:
         self.neighbours = [followed(other, now) for other in (before, after)]
         self.regions = Regions(*_regions(now.landmarks) * _without_text((before, now, after)))
         # A steady change, such as that of the light, cancels between the frame before and the frame after.
-        jump = (self.neighbours[0] + self.neighbours[1]) / 2 - self.grey
-        self.coarse_jump, self.fine_jump = blurred(jump, 2), jump - blurred(jump, 1)
-
-
-def level(values: Array, mask: Array, noise: float) -> float:
-    """The logarithm of their mean size."""
-    return float(np.log(cv2.mean(np.abs(values), mask)[0] + noise))
+        self.jump = (self.neighbours[0] + self.neighbours[1]) / 2 - self.grey
+        self.fine_jump = self.jump - blurred(self.jump, 1)
 
 
 def blurred(values: Array, pixels: float) -> Array:
@@ -97,10 +89,8 @@ def _regions(landmarks: Array) -> Array:
     return np.stack(
         Regions(
             face=face,
-            outside=1 - hull(outline, 3),
             eyes=face * band,
             mouth=hull(topology.OUTER_LIPS, 6),
-            teeth=hull(topology.INNER_LIPS, 1),
             cheeks=skin * (rows > landmarks[topology.NOSE_BRIDGE, 1]),
         )
     )

@@ -10,7 +10,7 @@ from deepsift.transforms.perception.faces.cover import CoverFinder
 from deepsift.transforms.perception.faces.locate import FaceSearch
 from deepsift.transforms.perception.faces.tracks import Track, Tracker
 
-_MIN_SIGHTINGS = 2  # in video, a face seen only once is most often no face
+_MIN_SAMPLES = 2  # in video, a face seen only once is most often no face
 
 
 class FaceFinder:
@@ -34,7 +34,7 @@ class FaceFinder:
         tracks, ended = self._tracker.update(seconds, [bounds(landmarks) / size for landmarks in found])
         for track in tracks:
             track.stream, track.frame_size = stream, track.frame_size or (picture.shape[1], picture.shape[0])
-            track.is_confirmed = self._is_still or len(track.boxes) >= _MIN_SIGHTINGS
+            track.is_confirmed = self._is_still or len(track.boxes) >= _MIN_SAMPLES
         self._end(ended)
         return dict(zip(tracks, found, strict=True))
 

@@ -1,0 +1,133 @@
+"""Fitting one detector's rules to uploads. `calibrate` and `train` both end here, and so does the starter's policy."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from deepsift.training.tails import count_needed, extrapolated, tail_scale, threshold_for, upper_half
+from deepsift.transforms.arrays import Array
+from deepsift.transforms.detectors.interface import known_detectors
+from deepsift.transforms.results.record import Span
+from deepsift.transforms.verdicts.fusion import mean_logits, weigh_runs
+from deepsift.transforms.verdicts.policy import BranchPolicy, Cue
+
+FEWEST_GENUINE = 5
+
+_FEWEST_FOR_FUSION = 20  # of each label
+_LEAST_TELLING_AUC = 0.7  # below it, the fakes were probably forged for another detector
+_RATE_IN_A_KIND = 2  # times the rate; a kind has fewer uploads to show it
+
+Spans = Sequence[Span]  # of one upload, in one detector
+
+
+def fit_branch(
+    branch: str,
+    rules: BranchPolicy,
+    genuine: Sequence[Spans],
+    rate: float,
+    *,
+    fakes: Sequence[Spans] = (),
+    kinds: Collection[Sequence[Spans]] = (),
+) -> BranchPolicy:
+    """`kinds` are parts of `genuine`. The weights and the slope change only if there are enough `fakes`."""
+    reweighed = {name: _reweighed(cue, genuine, fakes) for name, cue in rules.cues.items()}
+    flagging = sum(cue.flags for cue in rules.cues.values())
+    cues, levels = dict(rules.cues), _levels(rules)
+    for name, cue in reweighed.items():
+        if standardised := _standardised(replace(cue, discount=0.0, tail=0.0), genuine):
+            values = _evidence(genuine, replace(rules, cues={name: replace(standardised, flags=True)}))
+            # Each cue gets an equal part of the rate, so one with a long tail does not raise the others' thresholds.
+            cues[name] = replace(standardised, tail=tail_scale(values))
+            levels[name] = extrapolated(values, rate / max(1, flagging))
+    floors = known_detectors()[branch].floors if branch in known_detectors() else {}
+    rules = _with_levels(replace(rules, cues=cues), levels, floors)
+
+    aims = [(genuine, rate), *((kind, _RATE_IN_A_KIND * rate) for kind in kinds if _can_show(kind, rate))]
+    threshold = max(threshold_for(_evidence(uploads, rules), aim) for uploads, aim in aims)
+    rules = _with_levels(rules, _levels(replace(rules, threshold=threshold)), floors)
+    fitted = _logistic_weights(*(_evidence(uploads, rules)[:, None] for uploads in (genuine, fakes)))
+    return rules if fitted is None else replace(rules, slope=float(fitted[0]))
+
+
+def evidence_of(spans: Spans, rules: BranchPolicy) -> float | None:
+    """The strongest that could flag."""
+    return max((run.evidence for run in weigh_runs(spans, rules) if rules.cues[run.reason].flags), default=None)
+
+
+def _evidence(uploads: Sequence[Spans], rules: BranchPolicy) -> Array:
+    return np.array([evidence for spans in uploads if (evidence := evidence_of(spans, rules)) is not None])
+
+
+def _can_show(kind: Sequence[Spans], rate: float) -> bool:
+    return _RATE_IN_A_KIND * rate < 1 and len(kind) >= max(FEWEST_GENUINE, count_needed(_RATE_IN_A_KIND * rate))
+
+
+def _levels(rules: BranchPolicy) -> dict[str, float]:
+    return {name: rules.threshold + cue.discount for name, cue in rules.cues.items()}
+
+
+def _with_levels(rules: BranchPolicy, levels: Mapping[str, float], floors: Mapping[str, float]) -> BranchPolicy:
+    """Each cue flags from its level, in standard deviations, or else from its floor."""
+    raised = {
+        name: max(levels[name], (floors.get(name, -np.inf) - cue.centre) / cue.spread)
+        for name, cue in rules.cues.items()
+        if cue.flags
+    }
+    lowest = min(raised.values())
+    cues = {name: replace(cue, discount=raised.get(name, lowest) - lowest) for name, cue in rules.cues.items()}
+    return replace(rules, cues=cues, threshold=lowest)
+
+
+def _standardised(cue: Cue, genuine: Sequence[Spans]) -> Cue | None:
+    """None if too few of the uploads have its signals."""
+    weights = {name: weight for name, weight in cue.weights.items() if weight}
+    found = [logits for logits in map(mean_logits, genuine) if logits.keys() & weights.keys()]
+    if len(found) < FEWEST_GENUINE:
+        return None
+    typical = {name: cue.typical.get(name, cue.centre) for name in cue.weights} | _medians(found, cue.weights, 1)
+    # Small faces lack close-ups, and their other signals differ too. So that a score does not follow the face's size,
+    # an absent signal counts for what puts the uploads without it level with the rest.
+    absent = {name: np.array([name not in logits for logits in found]) for name in weights}
+    absent = {name: lacks for name, lacks in absent.items() if min(lacks.sum(), (~lacks).sum()) >= _FEWEST_FOR_FUSION}
+    sums = _table(found, {name: typical[name] for name in weights}) @ list(weights.values())
+    gaps = np.linalg.lstsq(np.column_stack([np.ones(len(found)), *absent.values()]), sums)[0][1:]
+    for (name, lacks), gap in zip(absent.items(), gaps.tolist(), strict=True):
+        typical[name] -= gap / weights[name]
+        sums -= gap * lacks
+    centre, spread = upper_half(sums / sum(weights.values()))
+    return replace(cue, centre=centre, spread=spread, typical=typical)
+
+
+def _reweighed(cue: Cue, genuine: Sequence[Spans], fakes: Sequence[Spans]) -> Cue:
+    """An absent signal counts as typical, as in a scan. One that few genuine uploads have gets no weight."""
+    sides = [list(map(mean_logits, uploads)) for uploads in (genuine, fakes)]
+    typical = _medians(sides[0], cue.weights, _FEWEST_FOR_FUSION)
+    if (fitted := _logistic_weights(*(_table(found, typical) for found in sides))) is None:
+        return cue
+    weights = dict(zip(typical, (fitted / fitted.sum()).tolist(), strict=True))
+    return replace(cue, weights=dict.fromkeys(cue.weights, 0.0) | weights)
+
+
+def _table(found: Sequence[Mapping[str, float]], typical: Mapping[str, float]) -> Array:
+    """Uploads that have any of these signals × signals."""
+    having = (logits for logits in found if logits.keys() & typical.keys())
+    return np.array([[logits.get(name, usual) for name, usual in typical.items()] for logits in having])
+
+
+def _medians(found: Sequence[Mapping[str, float]], names: Collection[str], fewest: int) -> dict[str, float]:
+    """Of each signal that at least so many uploads have."""
+    values = {name: [logits[name] for logits in found if name in logits] for name in names}
+    return {name: float(np.median(of_name)) for name, of_name in values.items() if len(of_name) >= fewest}
+
+
+def _logistic_weights(genuine: Array, fakes: Array) -> Array | None:
+    """Weights of at least zero, or None where the labels are too few or say too little."""
+    if min(len(genuine), len(fakes)) < _FEWEST_FOR_FUSION:
+        return None
+    values, labels = np.vstack([genuine, fakes]), np.arange(len(genuine) + len(fakes)) >= len(genuine)
+    spreads = values.std(axis=0) + 1e-6
+    weights = LogisticRegression(class_weight="balanced").fit(values / spreads, labels).coef_[0].clip(min=0) / spreads
+    return weights if roc_auc_score(labels, values @ weights) >= _LEAST_TELLING_AUC else None
