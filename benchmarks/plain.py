@@ -17,7 +17,7 @@ from deepsift.serving.networks.whisper import WhisperFeatures
 from deepsift.serving.pretrained import WHISPER_BASE, download
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.detectors.face.sightings import CLOSE_UP_EVERY
+from deepsift.transforms.detectors.face.samples import CLOSE_UP_EVERY
 from deepsift.transforms.detectors.face.views import CLOSE_UP_FROM_PIXELS, CLOSE_UP_SHARE
 from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
 from deepsift.transforms.detectors.generated.layers import FrameSums, is_due, window_of
@@ -64,7 +64,7 @@ class PlainScan:
         faces, close_ups, mouths, sums = [], [], [], FrameSums()
         landmarks: Array | None = None
         for number, (seconds, image) in enumerate(frames):
-            if is_due(number) and (window := window_of(image.shape, is_still=is_still)):
+            if is_due(number, len(sums)) and (window := window_of(image.shape, is_still=is_still)):
                 sums.add(cv2.cvtColor(part_of(image, window), cv2.COLOR_RGB2GRAY), number)
             if number % 10 == 0 and (squares := [_square(box) for box in self._detect(image)]):
                 faces += [square.cut(image, 224) for square in squares]

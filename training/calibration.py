@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sklearn.model_selection import GroupKFold
 
-from deepsift.training.fitting import FEWEST_GENUINE, Spans, evidence_of, fit_branch
+from deepsift.training.fitting import FEWEST_GENUINE, Spans, evidence_of, fit_branch, floors_of
 from deepsift.training.kinds import kinds_of
 from deepsift.training.labels import Example
 from deepsift.training.tails import count_needed
@@ -97,8 +97,9 @@ def calibrate(
                 f"{target.name}: {count} genuine uploads are too few to show its share of the rate, {target.rate:.2%}, "
                 f"which takes {target.needed:,}; its threshold is extrapolated, and lies above all of them"
             )
+        floors = floors_of(target.branch, is_still=target.is_still)
         fakes, kinds = () if keep_weights else target.fakes, target.kinds.values()
-        fitted = fit_branch(target.branch, target.rules, target.genuine, target.rate, fakes=fakes, kinds=kinds)
+        fitted = fit_branch(target.rules, target.genuine, target.rate, floors, fakes=fakes, kinds=kinds)
         branches[target.branch] = replace(branches[target.branch], image=fitted) if target.is_still else fitted
     return Calibration(Policy(branches), notes)
 

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from deepsift.training.tails import count_needed, extrapolated, tail_scale, threshold_for, upper_half
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.interface import known_detectors
+from deepsift.transforms.detectors.interface import Detector, known_detectors
 from deepsift.transforms.results.record import Span
 from deepsift.transforms.verdicts.fusion import mean_logits, weigh_runs
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue
@@ -23,31 +23,37 @@ _RATE_IN_A_KIND = 2  # times the rate; a kind has fewer uploads to show it
 Spans = Sequence[Span]  # of one upload, in one detector
 
 
+def floors_of(branch: str, *, is_still: bool) -> Mapping[str, float]:
+    detector = known_detectors().get(branch, Detector)
+    return detector.image_floors if is_still else detector.floors
+
+
 def fit_branch(
-    branch: str,
     rules: BranchPolicy,
     genuine: Sequence[Spans],
     rate: float,
+    floors: Mapping[str, float],
     *,
     fakes: Sequence[Spans] = (),
     kinds: Collection[Sequence[Spans]] = (),
 ) -> BranchPolicy:
-    """`kinds` are parts of `genuine`. The weights and the slope change only if there are enough `fakes`."""
-    reweighed = {name: _reweighed(cue, genuine, fakes) for name, cue in rules.cues.items()}
+    """`kinds` are parts of `genuine`. Weights and slope change only with enough `fakes`, and a rare cue not at all."""
+    cues, levels = {}, {}
     flagging = sum(cue.flags for cue in rules.cues.values())
-    cues, levels = dict(rules.cues), _levels(rules)
-    for name, cue in reweighed.items():
-        if standardised := _standardised(replace(cue, discount=0.0, tail=0.0), genuine):
+    for name, cue in rules.cues.items():
+        if standardised := _standardised(replace(_reweighed(cue, genuine, fakes), discount=0.0, tail=0.0), genuine):
             values = _evidence(genuine, replace(rules, cues={name: replace(standardised, flags=True)}))
-            # Each cue gets an equal part of the rate, so one with a long tail does not raise the others' thresholds.
             cues[name] = replace(standardised, tail=tail_scale(values))
+            # Each cue gets an equal part of the rate, so one with a long tail does not raise the others' thresholds.
             levels[name] = extrapolated(values, rate / max(1, flagging))
-    floors = known_detectors()[branch].floors if branch in known_detectors() else {}
-    rules = _with_levels(replace(rules, cues=cues), levels, floors)
-
+    if not any(cue.flags for cue in cues.values()):
+        return rules
+    # Then all move together, to where the uploads themselves show the rate.
+    together = _with_levels(replace(rules, cues=cues), levels, floors)
     aims = [(genuine, rate), *((kind, _RATE_IN_A_KIND * rate) for kind in kinds if _can_show(kind, rate))]
-    threshold = max(threshold_for(_evidence(uploads, rules), aim) for uploads, aim in aims)
-    rules = _with_levels(rules, _levels(replace(rules, threshold=threshold)), floors)
+    threshold = max(threshold_for(_evidence(uploads, together), aim) for uploads, aim in aims)
+    levels = _levels(rules) | _levels(replace(together, threshold=threshold))
+    rules = _with_levels(replace(rules, cues={**rules.cues, **cues}), levels, floors)
     fitted = _logistic_weights(*(_evidence(uploads, rules)[:, None] for uploads in (genuine, fakes)))
     return rules if fitted is None else replace(rules, slope=float(fitted[0]))
 

@@ -12,7 +12,7 @@ from deepsift import training
 from deepsift.serving.backend import InProcessBackend
 from deepsift.serving.bundle import Bundle
 from deepsift.training.calibration import shares_of
-from deepsift.training.fitting import FEWEST_GENUINE, evidence_of, fit_branch
+from deepsift.training.fitting import FEWEST_GENUINE, evidence_of, fit_branch, floors_of
 from deepsift.training.labels import LabelsError
 from deepsift.training.metrics import Scores, measure, with_interval
 from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_policy
@@ -89,7 +89,8 @@ def _fit(
     genuine = [spans for example, spans in judged if not example.is_fake and evidence_of(spans, rules) is not None]
     if len(genuine) >= FEWEST_GENUINE:
         _, share = shares_of(starter_policy(), medium).get(branch, (rules, _OTHER_SHARE))
-        rules, note = fit_branch(branch, rules, genuine, _FALSE_ALARM_RATE * share), ""
+        floors = floors_of(branch, is_still=medium == MediaType.IMAGE)
+        rules, note = fit_branch(rules, genuine, _FALSE_ALARM_RATE * share, floors), ""
     else:
         # Thresholds that no genuine upload has checked would be made up, so the branch must not flag.
         rules, note = (

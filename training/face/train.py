@@ -26,23 +26,14 @@ from deepsift.training.face.regenerator import train_regenerator
 from deepsift.training.face.tracks import TRACK_CROPS, track_features, train_scorer
 from deepsift.training.files import is_still
 from deepsift.training.labels import Example, LabelsError
-from deepsift.training.plan import TrainedDetector, TrainingPlan
+from deepsift.training.plan import TrainedDetector, TrainingPlan, starter_cues
 from deepsift.training.reconstruction import reconstructions
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
+from deepsift.transforms.results.record import MediaType
 from deepsift.transforms.verdicts.policy import Cue
 
-_WEIGHTS = {
-    "face_manipulated": {"face_transformer": 0.15, "face_weighting": 0.1, "face_gru": 0.1, "face_close_up": 0.3},
-    "face_generated": {
-        "face_transformer_decoded": 0.175,
-        "face_weighting_decoded": 0.175,
-        "face_close_up_decoded": 0.3,
-    },
-}
-_MOTION_WEIGHTS = {"face_flicker": 0.15, "face_jitter": 0.2}
-_GENUINE_LOGIT = -1.5  # what an absent signal counts for, if no held-out example shows better
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
 
@@ -79,22 +70,21 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     held_out = PairMaker(*_corpora(plan, plan.held_out, "face"), pairs.forger, FACE_KINDS)
     # No threshold can allow for the noise of signals that the held-out examples lack. `calibrate` can add them later.
     has_motion = len(held_out.labelled_fakes) > 0 and not any(is_still(example.path) for example in held_out.examples)
-    motion = {name: weight * has_motion for name, weight in _MOTION_WEIGHTS.items()}
     return TrainedDetector(
         weights,
-        _cues(pairs, motion),
+        _cues(pairs, MediaType.VIDEO, has_motion),
         held_out_examples(plan, held_out),
         settings={"face_pooling": "least"} | ({} if base_encoder else {"face_close_ups": True}),
-        image_cues=_cues(pairs, {}),
+        image_cues=_cues(pairs, MediaType.IMAGE, has_motion),
     )
 
 
-def _cues(pairs: PairMaker, further: Mapping[str, float]) -> dict[str, Cue]:
-    return {
-        name: Cue({**weights, **further}, typical=dict.fromkeys([*weights, *further], _GENUINE_LOGIT))
-        for name, weights in _WEIGHTS.items()
-        if name != "face_generated" or pairs.reconstructions
-    }
+def _cues(pairs: PairMaker, medium: MediaType, has_motion: bool) -> dict[str, Cue]:
+    cues = starter_cues("face", medium)
+    if not pairs.reconstructions:
+        del cues["face_generated"]
+    unweighed = {} if has_motion or medium == MediaType.IMAGE else {"face_jitter": 0.0}
+    return {name: replace(cue, weights={**cue.weights, **unweighed}) for name, cue in cues.items()}
 
 
 def pair_maker(

@@ -53,6 +53,7 @@ class Detector:
     raising_facts: ClassVar[Mapping[Fact, str]] = {}  # that raise an upload in the queue, with the reason that says why
     # By reason: the lowest mean logit that may flag, for rare genuine uploads that a sample of labels would miss.
     floors: ClassVar[Mapping[str, float]] = {}
+    image_floors: ClassVar[Mapping[str, float]] = {}
     networks: ClassVar[tuple[str, ...]] = ()  # of the bundle, which a stream loads before its first upload
 
     def __init_subclass__(cls) -> None:

@@ -69,7 +69,8 @@ class GeneratedDetector(Detector):
         "generated_texture": Explanation("its fine detail looks drawn by a generator", explanation.other_causes),
     }
     # Genuine uploads that were encoded again or resized come closer to these than a set of labels is likely to show.
-    floors: ClassVar = {"decoder_lattice": 3.1, "resized_lattice": 8.0, "fine_lattice": 6.0}
+    floors: ClassVar = {"decoder_lattice": 3.1, "resized_lattice": 8.0}
+    image_floors: ClassVar = {"decoder_lattice": 4.5, "resized_lattice": 12.0, "fine_lattice": 6.0}
     signals: ClassVar = {
         "generated_texture": "Fine detail as a latent decoder draws it",
         "generated_lattice_16": "A faint pattern that repeats every 16 pixels",
