@@ -14,7 +14,7 @@ from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle, save_bundle
 from deepsift.transforms.results.record import SCHEMA, Attribute
 from deepsift.transforms.results.writer import write_records
-from deepsift.transforms.sources import storage
+from deepsift.transforms.sources import links, storage
 from deepsift.transforms.work import model_version
 from tests import media
 from tests.commands import by_name, run, running, totals, wait_until
@@ -139,6 +139,16 @@ def test_forget_says_what_comes_close_and_finds_a_link_in_any_spelling(tmp_path)
         "deepsift: no upload has the attribute usr=8; the keys are: Owner, user",
     ]
     assert run("forget", tmp_path, "--attribute", "OWNER=9").stderr == "" and len(read_results(tmp_path)) == 1
+
+
+def test_forget_erases_one_version_of_a_link_by_its_stored_name_and_all_by_the_link(tmp_path):
+    link = "https://b.example/a.mp4?token=A"
+    names = [links.name_of_file(link, version) for version in "123"]
+    write_records(str(tmp_path), [record(name, uri=name) for name in names])
+    assert [run("forget", tmp_path, "--uri", name).stdout for name in (names[0], link)] == [
+        "Removed 1 row.\n",
+        "Removed 2 rows.\n",
+    ]
 
 
 def test_forget_finds_an_upload_by_what_a_later_list_said_of_it(tmp_path):

@@ -2,28 +2,43 @@
 
 -- With these columns named, files of any schema read alike. union_by_name would hold every file's footer in memory.
 CREATE OR REPLACE TEMPORARY TABLE result_columns (
-  scan_id TEXT, uri TEXT, source_version TEXT, uploaded_at TIMESTAMPTZ, size_bytes BIGINT,
-  attributes STRUCT(key TEXT, value TEXT)[],
-  status TEXT, error_code TEXT, error_message TEXT,
-  verdict TEXT, score DOUBLE, face_score DOUBLE, speech_score DOUBLE, lip_score DOUBLE,
-  abstentions STRUCT(branch TEXT, reason TEXT, signal TEXT)[],
-  signals STRUCT(name TEXT, score DOUBLE)[],
-  faces STRUCT(
-    start_seconds DOUBLE, end_seconds DOUBLE, box STRUCT(x BIGINT, y BIGINT, width BIGINT, height BIGINT), score DOUBLE
-  )[],
-  segments STRUCT(branch TEXT, start_seconds DOUBLE, end_seconds DOUBLE, score DOUBLE, signal TEXT)[],
-  spans STRUCT(
-    branch TEXT, track BIGINT, start_seconds DOUBLE, end_seconds DOUBLE, signals STRUCT(name TEXT, score DOUBLE)[],
-    judged_seconds DOUBLE, stream BIGINT
-  )[],
-  duration_seconds DOUBLE, analyzed_seconds DOUBLE, width BIGINT, height BIGINT, video_codec TEXT, audio_codec TEXT,
-  model_version TEXT, policy_version TEXT, schema_version BIGINT, scanned_at TIMESTAMPTZ, processing_seconds DOUBLE,
-  media_type TEXT,
-  scores STRUCT(branch TEXT, score DOUBLE, judged_seconds DOUBLE)[],
+  scan_id VARCHAR,
+  uri VARCHAR,
+  source_version VARCHAR,
+  uploaded_at TIMESTAMP WITH TIME ZONE,
+  size_bytes BIGINT,
+  attributes STRUCT("key" VARCHAR, "value" VARCHAR)[],
+  status VARCHAR,
+  error_code VARCHAR,
+  error_message VARCHAR,
+  verdict VARCHAR,
+  score DOUBLE,
+  face_score DOUBLE,
+  speech_score DOUBLE,
+  lip_score DOUBLE,
+  abstentions STRUCT(branch VARCHAR, reason VARCHAR, signal VARCHAR)[],
+  signals STRUCT("name" VARCHAR, score DOUBLE)[],
+  faces STRUCT(start_seconds DOUBLE, end_seconds DOUBLE, box STRUCT(x BIGINT, y BIGINT, width BIGINT, height BIGINT), score DOUBLE)[],
+  segments STRUCT(branch VARCHAR, start_seconds DOUBLE, end_seconds DOUBLE, score DOUBLE, signal VARCHAR)[],
+  spans STRUCT(branch VARCHAR, track BIGINT, start_seconds DOUBLE, end_seconds DOUBLE, signals STRUCT("name" VARCHAR, score DOUBLE)[], judged_seconds DOUBLE, stream BIGINT)[],
+  duration_seconds DOUBLE,
+  analyzed_seconds DOUBLE,
+  width BIGINT,
+  height BIGINT,
+  video_codec VARCHAR,
+  audio_codec VARCHAR,
+  model_version VARCHAR,
+  policy_version VARCHAR,
+  schema_version BIGINT,
+  scanned_at TIMESTAMP WITH TIME ZONE,
+  processing_seconds DOUBLE,
+  media_type VARCHAR,
+  scores STRUCT(branch VARCHAR, score DOUBLE, judged_seconds DOUBLE)[],
   generated_score DOUBLE,
-  reasons TEXT[],
-  facts STRUCT(name TEXT, value TEXT)[],
-  content_sha256 TEXT, scope TEXT
+  reasons VARCHAR[],
+  facts STRUCT("name" VARCHAR, "value" VARCHAR)[],
+  content_sha256 VARCHAR,
+  scope VARCHAR
 );
 SET VARIABLE result_schema = (
   SELECT map(list(column_name), list({name: column_name, type: column_type, default_value: NULL::TEXT}))
