@@ -37,9 +37,9 @@ def hook():
 
     def answer(request):
         row = standardwebhooks.Webhook(SECRET).verify(request.body, dict(request.headers))
-        if row["scan_id"].startswith("refused") or request.headers["webhook-id"] != row["scan_id"]:
+        if row["scan_id"].startswith("refused") or not request.headers["webhook-id"].startswith(row["scan_id"]):
             return 400, {}, b""
-        taken.append(row["scan_id"])
+        taken.append(request.headers["webhook-id"])
         return 204, {}, b""
 
     with web_server(answer) as url:
@@ -58,6 +58,32 @@ def test_flagged_rows_are_sent_signed_and_refused_ones_block_no_other(tmp_path, 
     problems = []
     sender = Sender(str(tmp_path), webhook, problems.append).start()
     assert (sender.finish(), sorted(taken), len(problems)) == (60, ["a", "z"], 1)
+
+
+def test_every_outcome_can_be_sent_and_a_new_one_is_no_repeat(tmp_path, hook):
+    webhook, taken = hook
+    notify = Notify(webhook, from_workers=False, of_all_rows=True)
+    rows = [record("a", status="failed"), record("b", verdict="not_flagged"), record("c", verdict="inconclusive")]
+    write_records(str(tmp_path), rows, notify)
+    write_records(str(tmp_path), [record("a", hours=1, verdict="flagged")], notify)
+    assert Sender(str(tmp_path), webhook).start().finish() == 0
+    assert sorted(taken) == ["a", "a-failed", "b-not_flagged", "c-inconclusive"]
+
+
+def test_the_events_of_another_process_are_sent_only_once_they_have_waited(tmp_path, hook, monkeypatch):
+    webhook, taken = hook
+    monkeypatch.setitem(delivery._ADOPTION_SECONDS, False, 2)
+
+    def store_as_another(name):
+        write_records(str(tmp_path), [record(name, verdict="flagged")], Notify(webhook, False, launcher="another"))
+
+    store_as_another("left over")
+    sender = Sender(str(tmp_path), webhook).start()
+    wait_until(lambda: taken)
+    began = time.monotonic()
+    store_as_another("theirs")
+    wait_until(lambda: "theirs" in taken)
+    assert time.monotonic() - began >= 2 and (sender.finish(), taken) == (0, ["left over", "theirs"])
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -153,7 +179,8 @@ def test_a_topic(tmp_path, subscription):
     store(tmp_path, topic, "a")
     assert Sender(str(tmp_path), topic).start().finish() == 0
     (received,) = pubsub_v1.SubscriberClient().pull(subscription=subscription[0], max_messages=9).received_messages
-    assert (received.message.attributes["scan_id"], json.loads(received.message.data)["uri"]) == ("a", "/uploads/a")
+    assert dict(received.message.attributes) == {"scan_id": "a", "event_id": "a"}
+    assert json.loads(received.message.data)["uri"] == "/uploads/a"
 
 
 @pytest.mark.parametrize("given", ["", "whsec_c2hvcnQ=", "a password that is long enough, but no base64"])

@@ -7,13 +7,20 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from cachetools import TTLCache
 
-from deepsift.transforms.results.outbox import Event, event_notes, read_event, with_stored_rows
+from deepsift.transforms.results.outbox import (
+    THIS_PROCESS,
+    Event,
+    event_notes,
+    is_for_this_process,
+    read_event,
+    with_stored_rows,
+)
 from deepsift.transforms.results.receivers import DeliveryError, Receiver
 from deepsift.transforms.results.tombstones import obeying_erasures
 from deepsift.transforms.sources import storage
@@ -23,7 +30,7 @@ _LONGEST_PAUSE_SECONDS, _LONGEST_RETRY_AFTER_SECONDS = 300, 3600
 _FAILURES_IN_A_ROW = 3  # then the events that have failed before wait for the next round
 _PROMPT_SECONDS = 1  # a refusal that comes sooner costs no patience
 _PATIENCE_SECONDS = 5  # of a job that has nothing else left to do
-_ADOPTION_SECONDS = 600  # a cluster's worker leaves another's events alone for this long
+_ADOPTION_SECONDS = {False: 60, True: 600}  # another's events are left alone for so long, by whether on a cluster
 _WRITING, _ABANDONED = timedelta(minutes=1), timedelta(hours=1)  # from keeping an event to storing its row
 
 _log = logging.getLogger(__name__)
@@ -33,26 +40,33 @@ _log = logging.getLogger(__name__)
 class Notify:
     receiver: Receiver
     from_workers: bool  # on a cluster, whose launcher may be gone; a local job sends from its launcher
+    of_all_rows: bool = False  # and not only of the flagged ones
+    launcher: str = THIS_PROCESS
+
+    @property
+    def sender(self) -> str:
+        return THIS_PROCESS if self.from_workers else self.launcher
 
 
 class Sender:
+    """Sends this process's events at once, and another's when they have waited. A launcher begins with all it finds."""
+
     def __init__(
         self,
         output: str,
         receiver: Receiver,
         on_problem: Callable[[str], object] = _log.warning,
         *,
-        adopts_after_seconds: float = 0,
+        is_worker: bool = False,
     ) -> None:
         self._output, self._receiver, self._on_problem = output, receiver, on_problem
-        self._adopts_after_seconds = adopts_after_seconds
+        self._adoption_seconds, self._adopts_at_once = _ADOPTION_SECONDS[is_worker], not is_worker
         self.sent, self.problem = 0, ""
         self._due: dict[str, float] = {}  # when each note is tried next
         self._not_before: dict[str, float] = {}  # what the receiver asked for each note, which even finishing obeys
         self._resume_at = 0.0  # and for all of them
         self._failures: collections.Counter[str] = collections.Counter()
         self._rowless: dict[str, float] = {}  # until when a search of all rows need not be repeated
-        self._taken: set[str] = set()
         self._reported: TTLCache[str, bool] = TTLCache(64, _LONGEST_PAUSE_SECONDS)
         self._started_at, self._deadline = datetime.now(UTC), float("inf")
         self._wake = threading.Event()
@@ -62,9 +76,7 @@ class Sender:
         self._thread.start()
         return self
 
-    def take(self, notes: Iterable[str]) -> None:
-        """Send these without waiting to adopt them."""
-        self._taken.update(notes)
+    def wake(self) -> None:
         self._wake.set()
 
     def finish(self) -> int:
@@ -97,9 +109,9 @@ class Sender:
     def _send_due(self, *, everything: bool) -> bool:
         """Whether all went well. Every event gets a first try, however many others the receiver refuses."""
         now, notes = time.monotonic(), event_notes(self._output)
-        self._due = {note: self._due.get(note, now + self._adopts_after_seconds) for note in notes}
-        due = [note for note in notes if everything or note in self._taken or self._due[note] <= now]
-        self._taken.difference_update(due)
+        self._due = {note: self._due.get(note, now + self._first_wait(note)) for note in notes}
+        self._adopts_at_once = False
+        due = [note for note in notes if everything or self._due[note] <= now]
         ready = [note for note in due if self._not_before.get(note, now) <= now]
         self._due |= dict.fromkeys(ready, now)
         random.shuffle(ready)  # or each rerun would spend its patience on the same few
@@ -121,10 +133,14 @@ class Sender:
                     break
         return self._failures.total() == failures and len(ready) == len(due)
 
+    def _first_wait(self, note: str) -> float:
+        """Of uneven length, or the replicas that outlive one would all adopt its events at the same moment."""
+        return 0 if self._adopts_at_once or is_for_this_process(note) else self._adoption_seconds * random.uniform(1, 2)
+
     def _send(self, event: Event) -> None:
         with obeying_erasures(self._output) as erasures:
-            if not erasures.cover(event.keys).any():
-                self._receiver.send(event.row["scan_id"], json.dumps(event.row).encode())
+            if not erasures.cover(event.keys).any() and storage.filesystem(event.note).isfile(event.note):
+                self._receiver.send(event.id, json.dumps(event.row).encode())
                 self.sent += 1
                 self._deadline = max(self._deadline, time.monotonic() + _PATIENCE_SECONDS)
         storage.delete(event.note)
@@ -171,4 +187,4 @@ class Sender:
 
 @functools.cache
 def sender_of_worker(output: str, receiver: Receiver) -> Sender:
-    return Sender(output, receiver, adopts_after_seconds=_ADOPTION_SECONDS).start()
+    return Sender(output, receiver, is_worker=True).start()

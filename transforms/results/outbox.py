@@ -1,9 +1,11 @@
 """Events that are still to be sent, as a file for each beside the results.
 
 An event is kept before its row is written, and sent only once that row is there. So no kill can part the two.
+The name of its file says which process is to send it, so that jobs which share a folder do not each send it.
 """
 
 import json
+import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,9 +18,11 @@ from deepsift.transforms.output_names import OUTBOX
 from deepsift.transforms.results.layout import written_ns
 from deepsift.transforms.results.notes import event_subject
 from deepsift.transforms.results.reader import read_scans
-from deepsift.transforms.results.record import Record, Verdict, to_json
+from deepsift.transforms.results.record import Record, Status, Verdict, to_json
 from deepsift.transforms.results.tombstones import keys_of
 from deepsift.transforms.sources import storage
+
+THIS_PROCESS = uuid.uuid4().hex[:12]
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,10 @@ class Event:
     note: str  # the file that keeps it
     result_file: str  # relative to the results folder; compaction may have merged it since
     row: dict[str, Any]
+
+    @property
+    def id(self) -> str:
+        return _event_id(self.row)
 
     @property
     def scanned_at(self) -> datetime:
@@ -41,14 +49,16 @@ class Event:
         return keys_of([event_subject(self.row)], [self.scanned_at])
 
 
-def keep_events(output: str, result_file: str, records: Iterable[Record]) -> list[str]:
-    """A note for each flagged record, without the spans, which can run to megabytes."""
-    notes = {f"{output}/{OUTBOX}/{row.scan_id}.json": row for row in records if row.verdict == Verdict.FLAGGED}
-    for note, record in notes.items():
+def keep_events(output: str, result_file: str, records: Iterable[Record], sender: str) -> None:
+    """A note for each record, without the spans, which can run to megabytes."""
+    for record in records:
         row = {name: value for name, value in json.loads(to_json(record)).items() if name != "spans"}
         content = {"result_file": result_file.removeprefix(f"{output}/"), "row": row}
-        storage.write_atomically(note, json.dumps(content).encode())
-    return list(notes)
+        storage.write_atomically(f"{output}/{OUTBOX}/{_event_id(row)}.{sender}.json", json.dumps(content).encode())
+
+
+def is_for_this_process(note: str) -> bool:
+    return note.endswith(f".{THIS_PROCESS}.json")
 
 
 def event_notes(output: str) -> list[str]:
@@ -63,8 +73,14 @@ def read_event(note: str) -> Event:
 
 
 def with_stored_rows(output: str, events: Sequence[Event]) -> list[Event]:
-    """Those whose row, or a later one of the same scan, is in any file. This reads the whole folder."""
-    rows = read_scans(output, ["scan_id", "scanned_at"])
+    """Those that agree with the newest stored row of their scan. This reads the whole folder."""
+    rows = read_scans(output, ["scan_id", "verdict"])
     rows = rows.filter(pc.field("scan_id").isin([event.row["scan_id"] for event in events]))
-    stored = {row["scan_id"]: row["scanned_at"] for row in rows.to_pylist()}
-    return [event for event in events if (at := stored.get(event.row["scan_id"])) and at >= event.scanned_at]
+    stored = set(map(_event_id, rows.to_pylist()))
+    return [event for event in events if event.id in stored]
+
+
+def _event_id(row: dict[str, Any]) -> str:
+    """A retry or a new policy can give a scan another outcome, which a receiver must not take for a repeat."""
+    outcome = row["verdict"] or Status.FAILED
+    return str(row["scan_id"]) if outcome == Verdict.FLAGGED else f"{row['scan_id']}-{outcome}"

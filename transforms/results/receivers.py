@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import functools
+import json
 import os
 import ssl
 from dataclasses import dataclass, field
@@ -66,8 +67,9 @@ class Topic:
     def send(self, event_id: str, body: bytes) -> None:
         from google.api_core.exceptions import DeadlineExceeded, ServiceUnavailable
 
+        ids = {"event_id": event_id, "scan_id": json.loads(body).get("scan_id") or event_id}
         try:
-            _publisher().publish(self.name, body, retry=None, timeout=_TIMEOUT_SECONDS, scan_id=event_id).result()
+            _publisher().publish(self.name, body, retry=None, timeout=_TIMEOUT_SECONDS, **ids).result()
         except (DeadlineExceeded, ServiceUnavailable) as error:
             raise DeliveryError(f"no answer from Pub/Sub ({error.message})", is_unavailable=True) from None
 

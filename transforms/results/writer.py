@@ -15,7 +15,7 @@ from deepsift.transforms.results.delivery import Notify, sender_of_worker
 from deepsift.transforms.results.files import write_file
 from deepsift.transforms.results.layout import new_file, partition
 from deepsift.transforms.results.outbox import keep_events
-from deepsift.transforms.results.record import Record, to_table
+from deepsift.transforms.results.record import Record, Verdict, to_table
 from deepsift.transforms.results.tombstones import Erasures, Pair, Subject, keys_of, obeying_erasures, read_erasures
 
 _MAX_RECORDS = 1000
@@ -66,10 +66,12 @@ def _write(output: str, records: Iterable[Record], notify: Notify | None, announ
         by_day[record.scanned_at.date()].append(record)
     for day, of_day in by_day.items():
         file = new_file(partition(output, day))
-        notes = keep_events(output, file, (row for row in of_day if row.scan_id in announced)) if notify else []
+        if notify:
+            wanted = (row for row in of_day if notify.of_all_rows or row.verdict == Verdict.FLAGGED)
+            keep_events(output, file, (row for row in wanted if row.scan_id in announced), notify.sender)
         write_file(file, to_table(of_day))
         if notify and notify.from_workers:
-            sender_of_worker(output, notify.receiver).take(notes)
+            sender_of_worker(output, notify.receiver).wake()
 
 
 class ResultWriter:
