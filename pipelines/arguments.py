@@ -34,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
     scan = command("scan", "scan:scan", "score a backlog of uploads", beam=True)
     scan.add_argument("inputs", nargs="*", metavar="INPUT", help=_INPUT)
     _add_job_options(scan)
-    _add_notify(scan)
+    _add_notify(scan, for_job=True)
     scan.add_argument("--dry-run", action="store_true", dest="only_plan", help="only count the work, and estimate it")
     scan.add_argument("--retry-failed", action="store_true", help="scan again the uploads whose row is failed")
     scan.add_argument("--deferred", action="store_true", help="finish the uploads that a stream left in _deferred/")
@@ -43,8 +43,9 @@ def build_parser() -> argparse.ArgumentParser:
     source = watch.add_mutually_exclusive_group(required=True)
     source.add_argument("folder", nargs="?", metavar="FOLDER", help="a folder to watch")
     source.add_argument("--subscription", help="projects/P/subscriptions/S, with Cloud Storage notifications")
+    source.add_argument("--queue", metavar="SQS_URL", help="an SQS queue with S3's event notifications")
     _add_job_options(watch)
-    _add_notify(watch)
+    _add_notify(watch, for_job=True)
     watch.add_argument(
         "--settle-seconds", type=_positive(float), default=3, help="how long a file must stay unchanged (3)"
     )
@@ -71,7 +72,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     report = command("report", "results:report", "write a review page for the results")
     report.add_argument("results", metavar="DIR")
-    report.add_argument("--output", required=True, metavar="FILE")
+    report.add_argument("--output", metavar="FILE", help="required without --uri (case-ID.html)")
+    report.add_argument("--uri", help="write only this upload's case, for an appeal")
     report.add_argument("--top", type=_positive(int), default=20, help="how many uploads get evidence (20)")
     report.add_argument("--no-images", action="store_true", help="open no uploads and show no faces")
     _add_models(report)
@@ -136,8 +138,10 @@ def _add_job_options(parser: argparse.ArgumentParser, output: str = "DIR") -> No
     _add_scan_options(parser)
 
 
-def _add_notify(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--notify", metavar="URL|TOPIC", help="send flagged rows to a webhook or projects/P/topics/T")
+def _add_notify(parser: argparse.ArgumentParser, *, for_job: bool = False) -> None:
+    parser.add_argument("--notify", metavar="URL|TOPIC", help="send events to a webhook or projects/P/topics/T")
+    if for_job:
+        parser.add_argument("--notify-on", choices=["flagged", "all"], default="flagged", help="which rows (flagged)")
     parser.add_argument("--notify-secret", metavar="FILE", help="holds the webhook's secret ($DEEPSIFT_WEBHOOK_SECRET)")
 
 

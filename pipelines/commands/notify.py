@@ -18,10 +18,13 @@ if TYPE_CHECKING:  # `rescore` has no need of Beam
 def notify_from(arguments: argparse.Namespace, job: "Job | None" = None) -> Notify | None:
     is_local = job is None or job.is_local
     target, secret_file = getattr(arguments, "notify", None), getattr(arguments, "notify_secret", None)
+    of_all_rows = getattr(arguments, "notify_on", None) == "all"
+    if of_all_rows and target is None:
+        raise UsageError("--notify-on needs --notify")
     if target is None and secret_file is None:
         return None
     if target and re.fullmatch(r"projects/[^/]+/topics/[^/]+", target) and secret_file is None:
-        return Notify(Topic(target), from_workers=not is_local)
+        return Notify(Topic(target), from_workers=not is_local, of_all_rows=of_all_rows)
     if not (target and links.is_link(target) and _has_host(target)):
         raise UsageError("--notify takes projects/PROJECT/topics/NAME or an https:// URL; --notify-secret is for a URL")
     if not is_local and not secret_file:
@@ -31,7 +34,7 @@ def notify_from(arguments: argparse.Namespace, job: "Job | None" = None) -> Noti
         webhook.key()
     except FileNotFoundError:
         raise UsageError(f"{secret_file}: no such file") from None
-    return Notify(webhook, from_workers=not is_local)
+    return Notify(webhook, from_workers=not is_local, of_all_rows=of_all_rows)
 
 
 def start_sending(job: "Job") -> Sender | None:
