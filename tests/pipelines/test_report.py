@@ -90,7 +90,7 @@ def test_evidence_comes_from_the_original_or_says_why_not(page):
     }
     assert "has changed" in page.locator(".case", has_text="changed.mp4").inner_text()
     forged = page.inner_text("#upload-forged")
-    assert "is gone" in forged and "the voice shows traces of synthesis (4.0 to 12.0 s)" in forged
+    assert "is gone" in forged and "the voice shows traces of a generator (4.0 to 12.0 s)" in forged
 
 
 def test_a_narrow_screen_does_not_scroll_sideways(page):

@@ -50,6 +50,7 @@ class Detector:
     reasons: ClassVar[Mapping[str, Explanation]] = {}  # by the name of the policy's cue
     signals: ClassVar[Mapping[str, str]] = {}  # what each measures
     facts: ClassVar[Mapping[str, str]] = {}  # what each states
+    units: ClassVar[Mapping[str, str]] = {}  # of the facts that are numbers
     raising_facts: ClassVar[Mapping[Fact, str]] = {}  # that raise an upload in the queue, with the reason that says why
     # By reason: the lowest mean logit that may flag, for rare genuine uploads that a sample of labels would miss.
     floors: ClassVar[Mapping[str, float]] = {}

@@ -53,17 +53,17 @@ class FaceDetector(Detector):
         "face_manipulated": explanation,
         "face_generated": Explanation(
             "a face looks drawn by a generator, as in today's swaps, lip-syncs and talking heads",
-            "AI upscaling and face restoration of genuine video leave the same traces.",
+            "Enlarging or restoring a genuine face with AI leaves the same traces.",
         ),
     }
     signals: ClassVar = {
-        "face_weighting": "Traces of blending in the face, weighted by frame",
-        "face_gru": "The same traces, followed through time",
+        "face_weighting": "Traces of a pasted face",
+        "face_gru": "Traces of a pasted face, followed through time",
         "face_transformer": "Part of the face at odds with the rest",
-        "face_weighting_decoded": "Traces of a latent decoder in the face, weighted by frame",
-        "face_transformer_decoded": "Eyes, teeth and skin as a latent decoder draws them",
-        "face_close_up": "Traces of blending in a close-up of the lower face",
-        "face_close_up_decoded": "Traces of a latent decoder in a close-up of the lower face",
+        "face_weighting_decoded": "Traces of an AI generator in the face",
+        "face_transformer_decoded": "Eyes, teeth and skin as an AI generator draws them",
+        "face_close_up": "Traces of pasting in the lower face",
+        "face_close_up_decoded": "Traces of an AI generator in the lower face",
         "face_jitter": "The skin changes much from frame to frame, but little over time",
     }
 

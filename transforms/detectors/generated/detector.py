@@ -51,19 +51,19 @@ class GeneratedDetector(Detector):
     networks = ("generated_transformer",)
     explanation = Explanation(
         "the picture as a whole shows traces of a generator",
-        "AI upscaling, frame interpolation and restoration of genuine footage can leave the same traces.",
+        "Enlarging, smoothing or restoring genuine footage with AI can leave the same traces.",
     )
     reasons: ClassVar = {
         "decoder_lattice": Explanation(
-            "the picture holds the faint, regular pattern that the decoders of generators leave",
+            "the picture holds the faint, regular pattern that AI generators leave",
             explanation.other_causes,
         ),
         "fine_lattice": Explanation(
-            "the picture holds the fine, regular pattern that the decoders of image generators leave",
+            "the picture holds the fine, regular pattern that AI image generators leave",
             explanation.other_causes,
         ),
         "resized_lattice": Explanation(
-            "the picture holds a faint, regular pattern like that of a generator's decoder, at another size",
+            "the picture holds a faint, regular pattern like an AI generator's, at another size",
             "A fine, even pattern in the scene, such as a fabric or a filmed screen, can look the same.",
         ),
         "generated_texture": Explanation("its fine detail looks drawn by a generator", explanation.other_causes),
@@ -72,7 +72,7 @@ class GeneratedDetector(Detector):
     floors: ClassVar = {"decoder_lattice": 3.1, "resized_lattice": 8.0}
     image_floors: ClassVar = {"decoder_lattice": 4.5, "resized_lattice": 12.0, "fine_lattice": 6.0}
     signals: ClassVar = {
-        "generated_texture": "Fine detail as a latent decoder draws it",
+        "generated_texture": "Fine detail as an AI generator draws it",
         "generated_lattice_16": "A faint pattern that repeats every 16 pixels",
         "generated_lattice_8": "A faint pattern that repeats every 8 pixels",
         "generated_lattice_cycle": "A faint pattern that repeats every 16 pixels and every four frames",

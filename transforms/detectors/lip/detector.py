@@ -46,18 +46,19 @@ class LipDetector(Detector):
         ),
     }
     signals: ClassVar = {
-        "lip_look": "Look of the mouth, over all sub-models",
+        "lip_look": "Look of the mouth",
         "lip_flicker": "Mouth changes between frames more than its movement explains",
         "lip_shimmer": "The mouth's shading jumps between frames, while it has little fine change",
         "lip_sync": "Lips out of step with the speech",
         "lip_closure": "Lips left open at M, B or P",
-        "lip_modality": "Distance between face and voice",
-        "lip_emotion": "Distance between the emotions of face and voice",
+        "lip_modality": "The voice does not suit the face",
+        "lip_emotion": "Face and voice show different emotions",
     }
     facts: ClassVar = {
-        "sound_fits_lips": "Whether most of the speech moves with the lips, at some constant offset",
+        "sound_fits_lips": "Whether most of the speech moves with the lips",
         "sound_offset_seconds": "How late the sound is against the lips; negative if it is early",
     }
+    units: ClassVar = {"sound_offset_seconds": "seconds"}
     raising_facts: ClassVar = {Fact("sound_fits_lips", "false"): "sound_misfits_lips"}
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:

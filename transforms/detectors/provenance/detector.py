@@ -28,17 +28,17 @@ class ProvenanceDetector(Detector):
         ),
     }
     signals: ClassVar = {
-        "provenance_declared": "The file's metadata declares generative AI",
-        "provenance_edited": "The file's metadata declares that a part was edited with generative AI",
+        "provenance_declared": "The file says that it was made with generative AI",
+        "provenance_edited": "The file says that a part was edited with generative AI",
     }
     facts: ClassVar = {
         "declares_ai": "Whether the file says that generative AI was used",
-        "declared_in": "The kind of metadata that says so",
+        "declared_in": "Where in the file it says so",
         "ai_extent": "Whether it was wholly generated, or only edited with AI",
         "generator": "The generator that it names",
-        "signer": "The name on the certificate of its C2PA manifest, which anyone can choose",
-        "signed_with": "The camera or program that wrote the manifest",
-        "signature": "Whether the manifest's signature holds",
+        "signer": "Who signed its Content Credentials label; anyone can choose this name",
+        "signed_with": "The camera or program that wrote that label",
+        "signature": "Whether that label's signature holds",
     }
 
     _found: Declarations | None = None

@@ -19,31 +19,32 @@ from deepsift.transforms.signals import signals_from
 RATE_FACT = "vocoder_frame_rate"
 
 _PLAIN_COMB = 6.0  # deviations; a fainter comb may be chance, so its rate is not stated
-_OTHER_CAUSES = "Noise suppression, voice effects and very low bit rates leave similar traces."
+_OTHER_CAUSES = "Noise removal, voice effects and very strong compression leave similar traces."
 
 
 class SpeechDetector(Detector):
     branch = "speech"
     networks = ("speech_encoder", "speech_probe", "speech_cnn", "speech_texture")
-    explanation = Explanation("the voice shows traces of synthesis", _OTHER_CAUSES)
+    explanation = Explanation("the voice shows traces of a generator", _OTHER_CAUSES)
     reasons: ClassVar = {
         "vocoder_comb": Explanation(
-            "the voice repeats a faint pattern at a fixed frame rate, as the last stage of a voice generator does",
-            "A neural codec or a tool that resynthesises speech to clean it leaves the same pattern in a real voice.",
+            "the voice holds a faint pattern that repeats at a fixed rate, as voice generators leave",
+            "An app that rebuilds speech with AI, to clean or compress it, leaves the same pattern in a real voice.",
         ),
-        "neural_speech": Explanation("the voice shows traces of neural speech synthesis", _OTHER_CAUSES),
-        "classical_vocoder": Explanation("the voice shows traces of an older kind of synthesis", _OTHER_CAUSES),
+        "neural_speech": Explanation("the voice shows traces of an AI voice generator", _OTHER_CAUSES),
+        "classical_vocoder": Explanation("the voice shows traces of an older kind of generator", _OTHER_CAUSES),
     }
     floors: ClassVar = {"vocoder_comb": 7.5}  # hum, sequenced music and Speex come close
     signals: ClassVar = {
-        "speech_comb": "A pattern that repeats at a vocoder's frame rate",
-        "speech_neural": "Traces of neural speech synthesis",
-        "speech_vocoder": "Traces of a classical vocoder",
-        "speech_texture_neural": "Fine texture of the voice, as neural synthesis leaves it",
-        "speech_texture_vocoder": "Fine texture of the voice, as a classical vocoder leaves it",
-        "speech_cnn": "Coarse shape of the spectrogram",
+        "speech_comb": "A faint pattern that repeats at a fixed rate",
+        "speech_neural": "Traces of an AI voice generator",
+        "speech_vocoder": "Traces of an older voice generator",
+        "speech_texture_neural": "Fine texture of the voice, as an AI generator leaves it",
+        "speech_texture_vocoder": "Fine texture of the voice, as an older generator leaves it",
+        "speech_cnn": "Overall shape of the sound",
     }
-    facts: ClassVar = {RATE_FACT: "The frame rate of the vocoder that made the voice, in hertz"}
+    facts: ClassVar = {RATE_FACT: "A faint pattern in the voice repeats"}
+    units: ClassVar = {RATE_FACT: "times a second"}
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
