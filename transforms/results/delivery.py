@@ -14,12 +14,13 @@ from datetime import UTC, datetime, timedelta
 from cachetools import TTLCache
 
 from deepsift.transforms.results.outbox import (
+    ROW_EVENTS,
     THIS_PROCESS,
     Event,
+    Outbox,
     event_notes,
     is_for_this_process,
     read_event,
-    with_stored_rows,
 )
 from deepsift.transforms.results.receivers import DeliveryError, Receiver
 from deepsift.transforms.results.tombstones import obeying_erasures
@@ -57,9 +58,10 @@ class Sender:
         receiver: Receiver,
         on_problem: Callable[[str], object] = _log.warning,
         *,
+        outbox: Outbox = ROW_EVENTS,
         is_worker: bool = False,
     ) -> None:
-        self._output, self._receiver, self._on_problem = output, receiver, on_problem
+        self._output, self._receiver, self._on_problem, self._outbox = output, receiver, on_problem, outbox
         self._adoption_seconds, self._adopts_at_once = _ADOPTION_SECONDS[is_worker], not is_worker
         self.sent, self.problem = 0, ""
         self._due: dict[str, float] = {}  # when each note is tried next
@@ -84,7 +86,7 @@ class Sender:
         self._deadline = time.monotonic() + _PATIENCE_SECONDS
         self._wake.set()
         self._thread.join()
-        return len(set(event_notes(self._output)) - self._rowless.keys())
+        return len(set(event_notes(self._output, self._outbox.folder)) - self._rowless.keys())
 
     @property
     def _is_finishing(self) -> bool:
@@ -108,7 +110,7 @@ class Sender:
 
     def _send_due(self, *, everything: bool) -> bool:
         """Whether all went well. Every event gets a first try, however many others the receiver refuses."""
-        now, notes = time.monotonic(), event_notes(self._output)
+        now, notes = time.monotonic(), event_notes(self._output, self._outbox.folder)
         self._due = {note: self._due.get(note, now + self._first_wait(note)) for note in notes}
         self._adopts_at_once = False
         due = [note for note in notes if everything or self._due[note] <= now]
@@ -164,7 +166,7 @@ class Sender:
                 everything or event.kept_at < max(self._started_at, now - _WRITING)
             ):
                 unsure.append(event)
-        stored = {event.note: event for event in with_stored_rows(self._output, unsure)} if unsure else {}
+        stored = {event.note: event for event in self._outbox.with_stored(self._output, unsure)} if unsure else {}
         for event in (event for event in unsure if event.note not in stored):
             self._rowless[event.note] = time.monotonic() + _ABANDONED.total_seconds()
             if event.kept_at < now - 24 * _ABANDONED:

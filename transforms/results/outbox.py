@@ -5,11 +5,12 @@ The name of its file says which process is to send it, so that jobs which share 
 """
 
 import json
+import os
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,7 +34,7 @@ class Event:
 
     @property
     def id(self) -> str:
-        return _event_id(self.row)
+        return os.path.basename(self.note).partition(".")[0]
 
     @property
     def scanned_at(self) -> datetime:
@@ -49,20 +50,33 @@ class Event:
         return keys_of([event_subject(self.row)], [self.scanned_at])
 
 
+class Outbox(NamedTuple):
+    """A folder of events, and how to tell which of them are about something that was stored."""
+
+    folder: str
+    with_stored: Callable[[str, Sequence[Event]], list[Event]]
+
+
+def keep_event(
+    output: str, folder: str, event_id: str, result_file: str, row: dict[str, Any], sender: str = THIS_PROCESS
+) -> None:
+    content = {"result_file": result_file.removeprefix(f"{output}/"), "row": row}
+    storage.write_atomically(f"{output}/{folder}/{event_id}.{sender}.json", json.dumps(content).encode())
+
+
 def keep_events(output: str, result_file: str, records: Iterable[Record], sender: str) -> None:
     """A note for each record, without the spans, which can run to megabytes."""
     for record in records:
         row = {name: value for name, value in json.loads(to_json(record)).items() if name != "spans"}
-        content = {"result_file": result_file.removeprefix(f"{output}/"), "row": row}
-        storage.write_atomically(f"{output}/{OUTBOX}/{_event_id(row)}.{sender}.json", json.dumps(content).encode())
+        keep_event(output, OUTBOX, _event_id(row), result_file, row, sender)
 
 
 def is_for_this_process(note: str) -> bool:
     return note.endswith(f".{THIS_PROCESS}.json")
 
 
-def event_notes(output: str) -> list[str]:
-    return storage.list_names(f"{output}/{OUTBOX}", ".json")
+def event_notes(output: str, folder: str = OUTBOX) -> list[str]:
+    return storage.list_names(f"{output}/{folder}", ".json")
 
 
 def read_event(note: str) -> Event:
@@ -78,6 +92,9 @@ def with_stored_rows(output: str, events: Sequence[Event]) -> list[Event]:
     rows = rows.filter(pc.field("scan_id").isin([event.row["scan_id"] for event in events]))
     stored = set(map(_event_id, rows.to_pylist()))
     return [event for event in events if event.id in stored]
+
+
+ROW_EVENTS = Outbox(OUTBOX, with_stored_rows)
 
 
 def _event_id(row: dict[str, Any]) -> str:
