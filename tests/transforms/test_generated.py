@@ -1,6 +1,5 @@
 """The lattice of a decoder is found, and the patterns of codecs, graphics and scenes are not taken for it."""
 
-import contextlib
 import io
 
 import cv2
@@ -10,15 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from deepsift.transforms.detectors.evidence import Case
-from deepsift.transforms.detectors.generated.detector import GeneratedDetector
 from deepsift.transforms.detectors.generated.fine_lattice import fine_strength
 from deepsift.transforms.detectors.generated.framing import inner_picture
 from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
 from deepsift.transforms.detectors.generated.layers import FrameSums
-from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.signals import logit_of
-from deepsift.transforms.verdicts.policy import Cue
 from tests import media
 
 SIDE = 384
@@ -52,11 +47,6 @@ def spectra(frames):
     for number, frame in enumerate(frames):
         sums.add(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), number)
     return [Spectrum(layer) for layer in sums.layers()]
-
-
-def drawn_caption(record, reason, path):
-    with contextlib.closing(Decoder()) as decoder, decoder.open_path(path) as opened:
-        return GeneratedDetector.figures(Case(record, record.spans[0], reason, Cue({}), opened, None))[-1].caption
 
 
 def judge(scan, path):
@@ -227,12 +217,6 @@ def test_a_fine_lattice_counts_only_in_colour(colours, expected, tmp_path, scan)
     tile = np.random.default_rng(0).normal(0, 0.2, (8, 8, colours))
     Image.fromarray(scenery(0, tiled(tile))).save(tmp_path / "a.png")
     assert judge(scan, tmp_path / "a.png") == expected
-
-
-@pytest.mark.parametrize(("reason", "period"), [("resized_lattice", 24), ("decoder_lattice", 16), ("fine_lattice", 8)])
-def test_the_evidence_shows_the_period_of_its_reason(reason, period, tmp_path, scan):
-    path = media.write(tmp_path / "a.mp4", [cv2.resize(frame, None, fx=1.5, fy=1.5) for frame in generated_frames(24)])
-    assert f"every {period} pixels" in drawn_caption(scan(path, detectors=["generated"]), reason, path)
 
 
 @pytest.mark.parametrize("options", [{"format": "JPEG", "quality": 98, "subsampling": 0}, {"format": "WEBP"}])

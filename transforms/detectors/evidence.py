@@ -10,7 +10,7 @@ import numpy as np
 from deepsift.transforms.arrays import Array, Image, Samples
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.decoder import Media
-from deepsift.transforms.media.values import SAMPLE_RATE
+from deepsift.transforms.media.values import SAMPLE_RATE, Frame
 from deepsift.transforms.perception.faces.boxes import bounds, overlap
 from deepsift.transforms.perception.faces.locate import locate_faces
 from deepsift.transforms.perception.faces.sampling import FrameSampler
@@ -26,6 +26,7 @@ class Figure:
     caption: str
     image: Image
     heat: Image | None = None  # the same picture, red where it raised the score
+    clean: Image | None = None  # the same measurement on the same scale, where only chance can show
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,26 @@ class Case:
                 break
         return np.concatenate(parts)
 
-    def frames(self, draw: Callable[[Image], tuple[Image, Array | None] | None]) -> Iterator[Figure]:
-        """Figures of a few frames across the span. `draw` gives a crop and its map of logits, or None to pass."""
+    def frames(
+        self, draw: Callable[[Image], tuple[Image, Array | None] | None], each: Callable[[Frame], None] | None = None
+    ) -> Iterator[Figure]:
+        """Figures of a few frames across the span. `draw` gives a crop and its map of logits, or None to pass.
+
+        A track can be read only once, so `each` is called on every frame of the span along the way.
+        """
         span, shown = self.span, 0
         sampler = FrameSampler(self.media.header.video_tracks[span.stream].claimed_frame_rate)
         for frame in self.media.frames(span.stream):
-            if shown == _FRAMES or frame.seconds > span.end_seconds:
+            if frame.seconds > span.end_seconds or (shown == _FRAMES and not each):
                 return
+            if each and frame.seconds >= span.start_seconds:
+                each(frame)
             due = span.start_seconds + (span.end_seconds - span.start_seconds) * shown / _FRAMES
-            if sampler.takes(frame.seconds) and frame.seconds >= due and (drawn := draw(self.media.pixels())):
+            is_due = sampler.takes(frame.seconds) and frame.seconds >= due and shown < _FRAMES
+            if is_due and (drawn := draw(self.media.pixels())):
                 crop, logits = drawn
                 caption = "" if self.media.header.is_still else f"{frame.seconds:.1f} s"
-                yield Figure(caption, crop, None if logits is None else _overlay(crop, logits))
+                yield Figure(caption, crop, None if logits is None else overlay(crop, logits))
                 shown += 1
 
     def face_in(self, image: Image) -> Array | None:
@@ -111,7 +120,13 @@ def token_saliency(transformer: Any, crop: Image, output: int) -> Array:
     return np.asarray(logit.item() * shares / shares.mean())
 
 
-def _overlay(crop: Image, logits: Array) -> Image:
-    """Never scaled up, so that a crop with nothing suspect stays cold."""
-    heat = (logits / max(_HOT_LOGIT, logits.max())).clip(0, 1)[..., None]
+def overlay(crop: Image, logits: Array) -> Image:
+    """On one scale for all crops, so that one with nothing suspect stays cold."""
+    heat = np.tanh(logits.clip(min=0) / _HOT_LOGIT)[..., None]
     return np.asarray(crop.mean(axis=2, keepdims=True) * (1 - 0.75 * heat) + 0.75 * heat * [255, 60, 0], np.uint8)
+
+
+def fitted(image: Image, longest_side: int) -> Image:
+    scale = min(1, longest_side / max(image.shape[:2]))
+    size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)

@@ -13,7 +13,8 @@ from deepsift.transforms.detectors.speech.whitening import quietest_parts, white
 _WIDTH, _HEIGHT = 480, 160
 _TEETH = 5
 _VISIBLE_FROM = 5.0  # deviations
-_LINE_CAP, _LOWEST_TOP = 12.0, 2.5  # times the local level
+_LINE_CAP, _TOP = 12.0, 4.0  # times the local level
+_OTHER_RATE = 1.0618  # times the comb's, so that their multiples hardly ever meet
 _INK, _MARK, _MARK_PIXELS = (40, 40, 40), (255, 60, 0), 8
 
 
@@ -22,7 +23,7 @@ def figures(case: Case) -> list[Figure]:
     grey = (255 * (decibels(samples)[::-1] / RANGE_DB + 1)).astype(np.uint8)
     coloured = cv2.applyColorMap(grey, cv2.COLORMAP_MAGMA)[..., ::-1]
     spectrogram = Figure(
-        f"{case.span.start_seconds:.1f} to {case.span.end_seconds:.1f} s, 0 to 8 kHz",
+        f"The sound from {case.span.start_seconds:.1f} to {case.span.end_seconds:.1f} s, with high tones at the top",
         cv2.resize(coloured, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_AREA),
     )
     return [spectrogram, *(comb_figures(samples) if case.cue.weights.get("speech_comb") else ())]
@@ -36,8 +37,11 @@ def comb_figures(samples: Samples) -> list[Figure]:
     if not (visible := [view for view in views if comb_of_lines(*view) >= _VISIBLE_FROM]):
         return []
     lines, rate = max(visible, key=lambda view: comb_of_lines(*view))
-    caption = f"The spectrum, averaged over its steps of {rate:.2f} Hz. A real voice has no lines at the red marks."
-    return [Figure(caption, _plot(_folded(lines, rate)))]
+    caption = (
+        f"The voice's tones, averaged over steps of {rate:.2f} Hz. A generator leaves spikes at the red marks. "
+        "Beside them is the same voice in other steps, which shows what chance leaves."
+    )
+    return [Figure(caption, _plot(_folded(lines, rate)), clean=_plot(_folded(lines, rate * _OTHER_RATE)))]
 
 
 def _folded(lines: Array, rate: float) -> Array:
@@ -48,7 +52,7 @@ def _folded(lines: Array, rate: float) -> Array:
 
 
 def _plot(values: Array) -> Image:
-    heights = values / max(_LOWEST_TOP, values.max()) * (_HEIGHT - 2 * _MARK_PIXELS)
+    heights = (values / _TOP).clip(max=1) * (_HEIGHT - 2 * _MARK_PIXELS)
     image = np.full((_HEIGHT, _WIDTH, 3), 255, np.uint8)
     image[np.arange(_HEIGHT)[::-1, None] < heights] = _INK
     for middle in range(_WIDTH // _TEETH // 2, _WIDTH, _WIDTH // _TEETH):
