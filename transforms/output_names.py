@@ -2,6 +2,7 @@
 
 PARTITION, DEFERRED, REJECTED, DECISIONS = "scan_date=", "_deferred", "_rejected", "_decisions"
 OUTBOX, ERASURES, ATTRIBUTES = "_outbox", "_erasures", "_attributes"
+DECISION_OUTBOX, CLAIMS = f"{DECISIONS}/outbox", f"{DECISIONS}/claims"
 
 
 def is_our_output(output: str, uri: str) -> bool:

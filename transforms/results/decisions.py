@@ -1,21 +1,26 @@
-"""Moderators' decisions, kept beside the results as a log of Parquet files. The newest row of an upload holds."""
+"""Moderators' decisions, kept beside the results as a log of Parquet files. No row is ever replaced."""
 
 import contextlib
 import io
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from deepsift.transforms.output_names import DECISIONS
 from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.layout import new_file
+from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.tombstones import Erasures, obeying_erasures
 from deepsift.transforms.sources import storage
+
+T = TypeVar("T")
 
 _MOST_FILES = 50  # then they are merged, so that reading stays quick
 
@@ -35,9 +40,11 @@ class Decision:
     content_sha256: str | None = None
     decision: str | None  # None withdraws the one before
     note: str = ""
-    untouched: list[str] = field(default_factory=list)  # the branches in which a forgery is genuine
+    untouched: list[str] = field(default_factory=list)  # the detectors for which a forgery is genuine
     in_sample: bool = False  # whether it was drawn at random, and not for its score
     decided_at: datetime
+    reviewer: str | None = None  # release 0.2.0 did not store it
+    is_note: bool = False  # whether it only adds a note, and repeats the decision that holds
 
 
 DECISION_SCHEMA = pa.schema(
@@ -50,6 +57,8 @@ DECISION_SCHEMA = pa.schema(
         "untouched": pa.list_(pa.field("element", pa.string())),
         "in_sample": pa.bool_(),
         "decided_at": pa.timestamp("us", "UTC"),
+        "reviewer": pa.string(),
+        "is_note": pa.bool_(),
     }
 )
 
@@ -60,7 +69,10 @@ def decision_files(output: str) -> list[str]:
 
 def read_decision_file(uri: str) -> pa.Table:
     try:
-        return pq.ParquetFile(pa.BufferReader(storage.read_bytes(uri))).read(use_threads=False).cast(DECISION_SCHEMA)
+        log = pq.ParquetFile(pa.BufferReader(storage.read_bytes(uri))).read(use_threads=False)
+        if "reviewer" not in log.column_names:
+            log = log.append_column("reviewer", pa.nulls(len(log))).append_column("is_note", pa.repeat(False, len(log)))
+        return log.cast(DECISION_SCHEMA)
     except ValueError as error:
         raise ResultsError(f"{uri} is damaged or holds no decisions ({error}); move it out of the folder") from error
 
@@ -73,28 +85,55 @@ def write_decision_file(uri: str, table: pa.Table) -> None:
 
 def read_decisions(output: str) -> pa.Table:
     """The whole log, oldest first."""
-    return pa.concat_tables([DECISION_SCHEMA.empty_table(), *read_decision_files(output).values()]).sort_by(
-        "decided_at"
-    )
+    parts = read_decision_files(output, read_decision_file).values()
+    return pa.concat_tables([DECISION_SCHEMA.empty_table(), *parts]).sort_by("decided_at")
 
 
-def add_decisions(output: str, decisions: Sequence[Decision], scanned_at: Sequence[datetime]) -> list[Decision]:
+def history_of(output: str, record: Record) -> list[Decision]:
+    """What was said of this version of an upload, or of the same bytes under any name."""
+    is_about = (pc.field("uri") == record.uri) & (pc.field("source_version") == record.source_version)
+    if record.content_sha256:
+        is_about |= pc.field("content_sha256") == record.content_sha256
+    rows = [Decision(**row) for row in read_decisions(output).filter(is_about).to_pylist()]
+    return once_each(sorted(rows, key=lambda row: row.uri == record.uri))
+
+
+def once_each(rows: Iterable[Decision]) -> list[Decision]:
+    """Oldest first. An entry has a row for each copy, and the last of those that kept its note stands for them."""
+    entries = {row.decided_at: row for row in sorted(rows, key=lambda row: (row.decided_at, bool(row.note)))}
+    return list(entries.values())
+
+
+def holding(history: Sequence[Decision]) -> Decision | None:
+    """The latest decision or withdrawal."""
+    return next((entry for entry in reversed(history) if not entry.is_note), None)
+
+
+def add_decisions(
+    output: str,
+    decisions: Sequence[Decision],
+    scanned_at: Sequence[datetime],
+    announce: Callable[[str, Sequence[Decision]], object] | None = None,
+) -> list[Decision]:
     """Store those whose upload is not erased, and give them. Each was made on a row that was `scanned_at` some time.
 
-    Each call writes a file of its own, so no writer overwrites another.
+    Each call writes a file of its own, so no writer overwrites another. `announce` is told of it beforehand.
     """
     folder, table = f"{output}/{DECISIONS}", pa.Table.from_pylist([asdict(row) for row in decisions], DECISION_SCHEMA)
     with obeying_erasures(output) as erasures:
         is_kept = ~erasures.cover(table.append_column("scanned_at", pa.array(scanned_at)))
-        if is_kept.any():
-            write_decision_file(new_file(folder), table.filter(is_kept))
-        if len(decision_files(output)) > _MOST_FILES:
+        if len(decision_files(output)) >= _MOST_FILES:
             _merge(output, new_file(folder), erasures)
-    return list(itertools.compress(decisions, is_kept))
+        if kept := list(itertools.compress(decisions, is_kept)):
+            file = new_file(folder)
+            if announce:
+                announce(file, kept)
+            write_decision_file(file, table.filter(is_kept))
+    return kept
 
 
 def _merge(output: str, merged: str, erasures: Erasures) -> None:
-    parts = read_decision_files(output)
+    parts = read_decision_files(output, read_decision_file)
     log = pa.concat_tables([DECISION_SCHEMA.empty_table(), *parts.values()])
     write_decision_file(merged, erasures.spared(log, "decided_at"))
     # If a part has gone meanwhile, rows of it may have been erased, and the merged file would bring them back.
@@ -102,7 +141,7 @@ def _merge(output: str, merged: str, erasures: Erasures) -> None:
         storage.delete(uri)
 
 
-def read_decision_files(output: str) -> dict[str, pa.Table]:
+def read_decision_files(output: str, read: Callable[[str], T]) -> dict[str, T]:
     """A merge writes before it deletes, so listing again finds the rows of a file that vanished."""
     seen: set[str] = set()
     tables = {}
@@ -110,5 +149,5 @@ def read_decision_files(output: str) -> dict[str, pa.Table]:
         seen.update(new)
         for uri in new:
             with contextlib.suppress(FileNotFoundError):
-                tables[uri] = read_decision_file(uri)
+                tables[uri] = read(uri)
     return tables

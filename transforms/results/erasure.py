@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.transforms.arrays import Array
+from deepsift.transforms.results.claims import release_claims
 from deepsift.transforms.results.decisions import Decision, add_decisions, read_decisions
 from deepsift.transforms.results.later_attributes import attribute_files, flat_attributes
 from deepsift.transforms.results.leases import wait_for_leases
@@ -42,6 +43,7 @@ def forget(
         own.append(replace(stone, made_at=np.inf))
         is_certain &= wait_for_leases(output)
     removed = sweep(output, own)
+    release_claims(output)
     if before:
         removed += _detach_decisions(output)
     if not is_certain:
@@ -98,15 +100,18 @@ def _pass_decisions_on(output: str, erased: Collection[Pair]) -> None:
     def is_erased(row: dict[str, Any]) -> bool:
         return (row["uri"], row["source_version"]) in erased
 
-    log = sorted(read_decisions(output).to_pylist(), key=lambda row: (row["decided_at"], not is_erased(row)))
-    holding = {row["content_sha256"]: row for row in log if row["content_sha256"]}
-    lost = {content: row for content, row in holding.items() if is_erased(row)}
+    log = sorted(read_decisions(output).to_pylist(), key=lambda row: not is_erased(row))
+    lost = collections.defaultdict(list)
+    for row in {(row["content_sha256"], row["decided_at"]): row for row in log}.values():
+        if row["content_sha256"] and is_erased(row) and not row["is_note"]:
+            lost[row["content_sha256"]].append(row)
     heirs = {}
     for _, rows in read_files(output, ["uri", "source_version", "content_sha256", "scanned_at"]) if lost else ():
         for copy in rows.filter(pc.field("content_sha256").isin(list(lost))).to_pylist():
             if not is_erased(copy):
                 scanned_at = copy.pop("scanned_at")
-                heirs[tuple(copy.values())] = Decision(**lost[copy["content_sha256"]] | copy | {"note": ""}), scanned_at
+                for row in lost[copy["content_sha256"]]:
+                    heirs[*copy.values(), row["decided_at"]] = Decision(**row | copy | {"note": ""}), scanned_at
     if heirs:
         add_decisions(output, *zip(*heirs.values(), strict=True))
 
@@ -125,7 +130,7 @@ def _detach_decisions(output: str) -> collections.Counter[str]:
     nameless = {"uri": "", "source_version": "", "note": ""}
     held = {(row["content_sha256"], row["decided_at"]) for row in log.filter(~is_orphan(log)).to_pylist()}
     only_here = [row for row in orphans if (row["content_sha256"], row["decided_at"]) not in held]
-    if kept := [Decision(**row | nameless) for row in only_here if row["content_sha256"]]:
+    if kept := [Decision(**row | nameless) for row in only_here if row["content_sha256"] and not row["is_note"]]:
         add_decisions(output, kept, [decision.decided_at for decision in kept])
     remove_decisions(output, is_orphan)
     return collections.Counter(decision=len(orphans) - len(kept))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from deepsift.transforms.output_names import DEFERRED, OUTBOX, REJECTED
+from deepsift.transforms.output_names import DECISION_OUTBOX, DEFERRED, OUTBOX, REJECTED
 from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.tombstones import Subject, keys_of
 from deepsift.transforms.sources import storage
@@ -27,7 +27,7 @@ def read_notes(output: str) -> Iterator[Note]:
         for file in storage.list_names(f"{output}/{folder}", ".json"):
             try:
                 content = json.loads(storage.read_bytes(file))
-                made_at = content["row"]["scanned_at"] if folder == OUTBOX else content["kept_at"]
+                made_at = content["row"]["scanned_at"] if folder in (OUTBOX, DECISION_OUTBOX) else content["kept_at"]
                 note = Note(file, kind, keys_of([subject_of(content)], [datetime.fromisoformat(made_at)]))
             except FileNotFoundError:  # just dealt with
                 continue
@@ -63,6 +63,7 @@ def _text(value: object) -> str:
 
 _KINDS: dict[str, tuple[str, Callable[[Mapping[str, Any]], Subject]]] = {
     OUTBOX: ("unsent event", lambda note: event_subject(note["row"])),
+    DECISION_OUTBOX: ("unsent event", lambda note: event_subject(note["row"])),
     DEFERRED: ("deferred upload", lambda note: Subject.of(deferred_upload(note))),
     REJECTED: ("rejected notice", rejected_subject),
 }

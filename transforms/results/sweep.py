@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import pyarrow as pa
 
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.output_names import ATTRIBUTES, DECISIONS, DEFERRED, OUTBOX, REJECTED
+from deepsift.transforms.output_names import ATTRIBUTES, DECISION_OUTBOX, DECISIONS, DEFERRED, OUTBOX, REJECTED
 from deepsift.transforms.results.decisions import read_decision_file, read_decision_files, write_decision_file
 from deepsift.transforms.results.files import read_file, write_file
 from deepsift.transforms.results.later_attributes import attribute_files
@@ -40,7 +40,7 @@ def sweep(output: str, own: Iterable[Tombstone] = ()) -> collections.Counter[str
             for uri, keys in read_files(output, KEYS, list_files=list_files):
                 removed[kind] += _rewrite(output, uri, erasures.cover(keys), "scanned_at", read_file, write_file)
         delete_expired(output, unsalted_too=True)
-    beside = (f"{output}/{name}" for name in (ATTRIBUTES, DECISIONS, DEFERRED, OUTBOX, REJECTED))
+    beside = (f"{output}/{name}" for name in (ATTRIBUTES, DECISIONS, DECISION_OUTBOX, DEFERRED, OUTBOX, REJECTED))
     for folder in [*partitions(output), *beside]:
         storage.delete_abandoned_writes(folder)
     delete_abandoned_leases(output)
@@ -50,7 +50,7 @@ def sweep(output: str, own: Iterable[Tombstone] = ()) -> collections.Counter[str
 def remove_decisions(output: str, is_erased: Callable[[pa.Table], Array]) -> int:
     return sum(
         _rewrite(output, uri, is_erased(log), "decided_at", read_decision_file, write_decision_file)
-        for uri, log in read_decision_files(output).items()
+        for uri, log in read_decision_files(output, read_decision_file).items()
     )
 
 
