@@ -1,6 +1,11 @@
 """The upload behind a row."""
 
+import hashlib
 import re
+import threading
+from typing import Any, cast
+
+from cachetools import LRUCache, cached
 
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources import links
@@ -21,6 +26,21 @@ def original_of(record: Record) -> Upload:
         upload = Upload.at(unescaped)
     if upload == Upload.missing(upload.uri):
         raise OriginalLostError("The original is gone")
-    if upload.version != record.source_version:
+    if upload.version != record.source_version and not _has_same_bytes(upload, record):
         raise OriginalLostError("The original has changed since the scan")
     return upload
+
+
+def _has_same_bytes(upload: Upload, record: Record) -> bool:
+    """A file that was touched, restored or uploaded again has a new version."""
+    return (
+        bool(record.content_sha256)
+        and upload.size_bytes == record.size_bytes
+        and _sha256(upload) == record.content_sha256
+    )
+
+
+@cached(LRUCache(1024), key=lambda upload: upload.key, lock=threading.Lock())
+def _sha256(upload: Upload) -> str:
+    with upload.open() as file:
+        return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
