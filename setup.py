@@ -5,6 +5,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 FOLDERS = ["pipelines", "serving", "training", "transforms"]
+DASK = ["dask[distributed]>=2024.4.2"]
 TRAIN = [
     "diffusers>=0.36",
     "piper-tts~=1.8",
@@ -37,11 +38,13 @@ setup(
         # Held to one release: the local runners are extended through names that Beam does not promise.
         "apache-beam[gcp]~=2.79.0",
         "av~=18.1",
+        "botocore",  # s3fs sets its version
         "c2pa-python~=0.38",
         "cachetools>=5",
         "certifi",
         "duckdb>=2",
         "facenet-pytorch==2.5.3",  # 2.6 pins torch<2.3 and numpy<2
+        "fastapi~=0.170",
         "filelock>=3.13",
         "filetype~=1.2",
         "flask~=3.1",
@@ -61,6 +64,7 @@ setup(
         "pillow-heif>=1.9",  # with a libheif that is past CVE-2026-84383
         "platformdirs>=4",
         "pocketsphinx~=5.1",
+        "prometheus-client>=0.21",
         "psutil>=6",
         "pyarrow>=26",
         "requests>=2.32",
@@ -77,22 +81,27 @@ setup(
         "tqdm>=4.66",
         "tritonclient[grpc]~=2.75.0",  # 2.76 needs a protobuf that Beam refuses
         "urllib3>=2",
+        "uvicorn~=0.58",
+        "waitress>=3.0.2",
         "yarl>=1.17",
     ],
     extras_require={
+        "dask": DASK,
         "train": TRAIN,
         "dev": [
+            *DASK,
             *TRAIN,
             "flask-cors",  # with Flask, for the server of moto
             "hypothesis",
             "kubernetes-validate",
-            "moto[s3]",
+            "moto[s3,events]",
             "mypy~=2.5",
             "playwright",
             "pytest",
             "pytest-xdist",
             "ruff~=0.17.0",
             "sqlglot",
+            "types-waitress",
         ],
     },
 )
