@@ -13,8 +13,8 @@ from facenet_pytorch import MTCNN
 from PIL import Image as Pillow
 
 from deepsift.serving.networks.catalogue import to_network
-from deepsift.serving.networks.whisper import WhisperFeatures
-from deepsift.serving.pretrained import WHISPER_BASE, download
+from deepsift.serving.networks.whisper import WHISPER_BASE, WhisperFeatures
+from deepsift.serving.pretrained import download
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.detectors.face.samples import CLOSE_UP_EVERY

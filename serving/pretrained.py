@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from deepsift.serving.cache import cached_file
 from deepsift.serving.errors import ModelError
@@ -21,20 +22,15 @@ class Pretrained:
         return hashlib.sha256(f"{self.sha256} {self.conversion}".encode()).hexdigest()
 
 
-WHISPER_BASE = Pretrained(
-    "openai/whisper-base", "07cadb9f25677c8d50df603e66a98fbd842cce45047139baeb16e6219a1e807b", "whisper-features-1"
-)
-DINO_SMALL = Pretrained(
-    "facebook/dinov2-small", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1", "face-transformer"
-)
-
-
 def converted(source: Pretrained) -> Path:
     """The encoder as an ONNX file: fetched, verified and converted on first use."""
-    if source.conversion != WHISPER_BASE.conversion:
-        raise ModelError(f"this release does not know the conversion {source.conversion}; upgrade deepsift")
-    name = f"{source.conversion}-{source.identity[:16]}.onnx"
-    return cached_file(name, lambda path: _convert_whisper(download(source), path))
+
+    def convert(path: Path) -> None:
+        from deepsift.serving.networks.catalogue import conversion_named
+
+        conversion_named(source.conversion)(download(source), path)
+
+    return cached_file(f"{quote(source.conversion, safe='')}-{source.identity[:16]}.onnx", convert)
 
 
 def download(source: Pretrained, name: str = _CHECKPOINT) -> Path:
@@ -54,15 +50,3 @@ def download(source: Pretrained, name: str = _CHECKPOINT) -> Path:
         if hashlib.file_digest(file, "sha256").hexdigest() != source.sha256:
             raise ModelError(f"{checkpoint} does not match the checksum expected of {source.repository}")
     return checkpoint
-
-
-def _convert_whisper(checkpoint: Path, path: Path) -> None:
-    import torch
-
-    from deepsift.serving.export import export_onnx
-    from deepsift.serving.networks.whisper import WhisperFeatures
-
-    example, varying = {"samples": torch.zeros(1, 16_000)}, {"samples": [1], "frames": [1]}
-    export_onnx(
-        WhisperFeatures(checkpoint), example, ["statistics", "frames", "english", "speech"], path, varying=varying
-    )

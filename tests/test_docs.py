@@ -35,7 +35,7 @@ def test_every_column_and_error_code_is_documented():
 def test_every_option_is_documented():
     commands = build_parser()._subparsers._group_actions[0].choices.values()
     options = {option for command in commands for option in command._option_string_actions} - {"-h", "--help"}
-    assert sorted(option for option in options if option not in (ROOT / "docs/commands.md").read_text()) == []
+    assert options - set(re.findall(r"--\w[\w-]*", (ROOT / "docs/commands.md").read_text())) == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -107,10 +107,11 @@ def test_a_scan_with_workers_stays_on_the_machine(isolated, scan, talking_clip, 
 def test_a_cached_checkpoint_is_not_asked_about(isolated):
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    from deepsift.serving.pretrained import WHISPER_BASE, download
+    from deepsift.serving.networks.whisper import WHISPER_BASE
+    from deepsift.serving.pretrained import download
 
     checkpoint = download(WHISPER_BASE)
-    code = "from deepsift.serving.pretrained import *; print(download(WHISPER_BASE))"
+    code = f"from deepsift.serving.pretrained import *; print(download({WHISPER_BASE!r}))"
     seen = isolated(sys.executable, "-c", code, HF_HUB_CACHE=HF_HUB_CACHE)
     assert (seen.output, seen.names, seen.addresses) == (str(checkpoint), [], [])
 

@@ -10,8 +10,11 @@ from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 
 from deepsift.serving.networks.transformer import CropTransformer
-from deepsift.serving.pretrained import DINO_SMALL, download
+from deepsift.serving.pretrained import Pretrained, download
 
+_DINO_SMALL = Pretrained(
+    "facebook/dinov2-small", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1", "face-transformer"
+)
 _TIMM_NAMES = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
@@ -25,7 +28,7 @@ _TIMM_NAMES = {
 
 
 def load_dino(network: CropTransformer) -> None:
-    published, state = load_file(download(DINO_SMALL)), {}
+    published, state = load_file(download(_DINO_SMALL)), {}
     for name, value in published.items():
         if ".query." in name:
             value = torch.cat([published[name.replace("query", part)] for part in ("query", "key", "value")])

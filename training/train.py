@@ -105,7 +105,7 @@ def _fit(
 
 
 def _judge(branch: str, held_out: Sequence[HeldOutExample], bundle: Bundle) -> list[tuple[HeldOutExample, list[Span]]]:
-    models = InProcessBackend(replace(bundle, pretrained={}))  # held-out examples carry the encoder's outputs
+    models = InProcessBackend(bundle)
     return [
         (example, [Span(branch, None, 0, 4, signals)])
         for example in held_out

@@ -5,10 +5,9 @@ import heapq
 import random
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from deepsift.transforms.claims import Claims, read_claims
-from deepsift.transforms.detectors.interface import detector_named
+from deepsift.transforms.detectors.interface import Cost, detector_named
 from deepsift.transforms.errors import InspectionError, UploadError
 from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.sources import http
@@ -18,26 +17,11 @@ from deepsift.transforms.work import Work
 _SAMPLE_SIZE = 64
 _LEAST_WEIGHT_BYTES = 2**19
 
-
-class _Rates(NamedTuple):
-    """In core-seconds for each."""
-
-    sound_second: float = 0.0
-    video_second: float = 0.0
-    megapixel_second: float = 0.0
-    still: float = 0.0
-
-
-# Their sums fit the speeds in docs/performance.md, and their shares were timed by running each detector alone.
+# With the detectors' own costs, these fit the speeds in docs/performance.md.
 _PER_UPLOAD = 0.05
-_SHARED = {"on_speech": _Rates(0.025), "on_frame": _Rates(0, 0.01, 0.085, 0.03)}  # by the hook that needs the work
-_OF_DETECTORS = {
-    ("speech",): _Rates(0.015),
-    ("generated",): _Rates(0, 0.01, 0.005, 0.55),
-    ("face", "lip"): _Rates(0, 0.04, 0.015, 0.11),  # finding faces
-    ("face",): _Rates(0, 0.08, 0.01, 0.11),
-    ("lip",): _Rates(0, 0.13, 0.015),
-}
+_FINDING_SPEECH = Cost(sound_second=0.025)
+_DECODING_PICTURES = Cost(video_second=0.01, megapixel_second=0.085, still=0.03)
+_FINDING_FACES = Cost(video_second=0.04, megapixel_second=0.015, still=0.11)
 
 
 @dataclass
@@ -95,8 +79,10 @@ def _claims(upload: Upload, decoder: Decoder) -> Claims | None:
 
 def _core_seconds(claims: Claims, seconds: float, work: Work) -> float:
     detectors = [detector_named(name) for name in work.detectors]
-    parts = [rates for hook, rates in _SHARED.items() if any(detector.overrides(hook) for detector in detectors)]
-    parts += [rates for names, rates in _OF_DETECTORS.items() if set(names) & set(work.detectors)]
+    parts = [detector.cost for detector in detectors]
+    parts += [_FINDING_SPEECH] * any(detector.overrides("on_speech") for detector in detectors)
+    parts += [_DECODING_PICTURES] * any(detector.overrides("on_frame") for detector in detectors)
+    parts += [_FINDING_FACES] * any(detector.looks_at_faces for detector in detectors)
     video_seconds, megapixel_seconds = seconds * len(claims.megapixels), seconds * sum(claims.megapixels)
     amounts = (seconds * claims.sound_tracks, video_seconds, megapixel_seconds, claims.is_still)
     return _PER_UPLOAD + sum(rate * amount for rates in parts for rate, amount in zip(rates, amounts, strict=True))

@@ -1,6 +1,7 @@
 """One upload in, one record out, with no pipeline involved."""
 
 import contextlib
+import copy
 import hashlib
 import os
 import queue
@@ -29,7 +30,7 @@ from deepsift.transforms.sources.content import Content, HeldUpload
 from deepsift.transforms.sources.upload import MISSING, Upload, as_text
 from deepsift.transforms.timing import StageTimes
 from deepsift.transforms.verdicts.fusion import apply_policy
-from deepsift.transforms.work import ScanSettings, Work, augmented
+from deepsift.transforms.work import ScanSettings, Work, switched_on
 
 _HASHED_BYTES = 2**22  # at a time
 
@@ -52,17 +53,28 @@ class Scanner:
         self.work = Work.of(settings, bundle)
         self._detectors = [detector_named(name) for name in self.work.detectors]
         self._not_run = not_run(self.work)
-        self._bundle_settings = (augmented(bundle) if settings.augment else bundle).settings
+        self._bundle_settings = switched_on(bundle, settings.switches).settings
         self._limits, self.models = settings.limits, _backend(bundle, settings.triton)
         self._decoders: queue.LifoQueue[Decoder] = queue.LifoQueue()
         for _ in range(settings.concurrent_scans):
-            self._decoders.put(Decoder(settings.limits))
+            self._decoders.put(Decoder())
 
     def warm_up(self) -> None:
         """Load now what the first upload would otherwise wait for."""
-        faces, speech = (any(each.overrides(hook) for each in self._detectors) for hook in ("on_frame", "on_speech"))
-        load_locators(faces=faces, speech=speech)
+        load_locators(
+            faces=any(detector.looks_at_faces for detector in self._detectors),
+            speech=any(detector.overrides("on_speech") for detector in self._detectors),
+        )
         self.models.load(_networks(self.work))
+
+    def limited_to(self, max_seconds: float) -> "Scanner":
+        """One that reads at most so much of each upload, with the same models and decoders."""
+        if not max_seconds > 0:
+            raise ValueError(f"max_seconds must be above zero, not {max_seconds}")
+        limited = copy.copy(self)
+        limited.work = replace(self.work, max_seconds=max_seconds)
+        limited._limits = replace(self._limits, duration_seconds=max_seconds)
+        return limited
 
     def scan(self, upload: Upload) -> Record:
         return apply_policy(self.signals(upload), self.work.policy)
@@ -108,7 +120,7 @@ class Scanner:
         try:
             with upload.open(self._limits) as file:
                 try:
-                    columns = dict(vars(decoder.run(file, run_detectors)))
+                    columns = dict(vars(decoder.run(file, run_detectors, self._limits)))
                     problem = columns.pop("problem")
                     columns["abstentions"] += self._not_run
                     # A look at the start of a huge upload must not fetch the rest of it.
@@ -152,11 +164,13 @@ def score_file(
     triton: TritonServer | None = None,
     *,
     detectors: Sequence[str] | None = None,
+    max_seconds: float | None = None,
 ) -> Record:
     """Score one file, by its name or link or from its bytes. The models stay loaded for the next call."""
     settings = ScanSettings(models, triton, detectors=detector_names(detectors))
     upload = Upload.at(os.fspath(location)) if isinstance(location, str | os.PathLike) else HeldUpload.of(location)
-    return shared_scanner(settings).scan(upload)
+    scanner = shared_scanner(settings)
+    return (scanner if max_seconds is None else scanner.limited_to(max_seconds)).scan(upload)
 
 
 def detector_names(given: Sequence[str] | None) -> tuple[str, ...] | None:

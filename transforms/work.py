@@ -1,17 +1,19 @@
 """What a scan is asked to do, and which stored rows have done it already."""
 
-from collections.abc import Container, Iterator
+import itertools
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from deepsift.serving.bundle import STARTER, Bundle, short_digest
 from deepsift.serving.triton.address import TritonServer
+from deepsift.transforms.detectors.interface import known_detectors
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.policy import Policy
 
-# Raise this with any change to decoding, sampling or cropping that moves a signal.
-_PREPROCESSING_VERSION = 5
+# Raise this with any change to decoding or perception that moves a signal. Each detector has a version of its own.
+_SHARED_PREPROCESSING_VERSION = 5
 
 
 class UnknownDetectorError(ValueError):
@@ -22,7 +24,7 @@ class UnknownDetectorError(ValueError):
 class ScanSettings:
     models: str = STARTER
     triton: TritonServer | None = None
-    augment: bool = False  # score each face track five times, shifted and flipped
+    switches: tuple[str, ...] = ()  # those of the detectors that are turned on
     limits: Limits = field(default_factory=Limits)
     concurrent_scans: int = 2  # in one process, however many threads ask
     detectors: tuple[str, ...] | None = None  # all of the bundle's, by default
@@ -47,7 +49,7 @@ class Work:
                 f"choose among {', '.join(policy.branches)}"
             )
         return cls(
-            model_version(augmented(bundle) if settings.augment else bundle),
+            model_version(switched_on(bundle, settings.switches)),
             policy,
             tuple(name for name in policy.branches if name in chosen),
             settings.limits.duration_seconds,
@@ -74,20 +76,32 @@ class Work:
         return list(dict.fromkeys(work.scope(was_cut=was_cut) for work in works for was_cut in (False, True)))
 
 
-def model_version(bundle: Bundle, preprocessing: int = _PREPROCESSING_VERSION) -> str:
-    checksums = {name: bundle.checksum(name) for name in bundle.model_names}
-    detectors = [sorted(bundle.policy)] if preprocessing > 1 else []
-    return short_digest([preprocessing, checksums, bundle.settings, *detectors])
+def model_version(bundle: Bundle) -> str:
+    return _version(bundle, _preprocessing_version(bundle))
 
 
 def model_versions(bundle: Bundle) -> list[str]:
     """Every version that this bundle's weights can have given a row, in this release or an earlier one."""
+    switches = sorted({name for detector in known_detectors().values() for name in detector.switches})
+    choices = [chosen for count in range(len(switches) + 1) for chosen in itertools.combinations(switches, count)]
     return [
-        model_version(variant, preprocessing)
-        for preprocessing in range(_PREPROCESSING_VERSION, 0, -1)
-        for variant in (bundle, augmented(bundle))
+        _version(switched_on(bundle, chosen), preprocessing)
+        for preprocessing in range(_preprocessing_version(bundle), 0, -1)
+        for chosen in choices
     ]
 
 
-def augmented(bundle: Bundle) -> Bundle:
-    return replace(bundle, settings={**bundle.settings, "augment": True})
+def switched_on(bundle: Bundle, switches: Iterable[str]) -> Bundle:
+    return replace(bundle, settings={**bundle.settings, **dict.fromkeys(switches, True)})
+
+
+def _preprocessing_version(bundle: Bundle) -> int:
+    """Its parts only rise, so their sum rises with each of them, and an earlier release's is a smaller number."""
+    own = (detector.preprocessing_version for name, detector in known_detectors().items() if name in bundle.policy)
+    return _SHARED_PREPROCESSING_VERSION + sum(own)
+
+
+def _version(bundle: Bundle, preprocessing: int) -> str:
+    checksums = {name: bundle.checksum(name) for name in bundle.model_names}
+    detectors = [sorted(bundle.policy)] if preprocessing > 1 else []
+    return short_digest([preprocessing, checksums, bundle.settings, *detectors])

@@ -17,7 +17,7 @@ def settings_from(arguments: argparse.Namespace) -> ScanSettings:
     return ScanSettings(
         arguments.models if is_named(arguments.models) else storage.absolute(arguments.models),
         _triton(arguments),
-        arguments.augment,
+        ("augment",) if arguments.augment else (),
         Limits(duration_seconds=arguments.max_seconds) if arguments.max_seconds else Limits(),
         detectors=detector_names(arguments.detectors),
     )

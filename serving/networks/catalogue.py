@@ -1,17 +1,18 @@
 """Networks to a bundle's weights and back."""
 
-import functools
 import importlib
 import pkgutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, cast
 
 from torch import Tensor, nn
 
 from deepsift.serving import networks
 from deepsift.serving.bundle import Weights
+from deepsift.serving.errors import ModelError
 from deepsift.serving.export import Storage, export_onnx, restore_weights
 
 
@@ -40,13 +41,24 @@ def to_main_network(weights: Weights) -> Any:
     return getattr(network, "main", network)
 
 
-@functools.cache
+def conversion_named(name: str) -> Callable[[Path, Path], None]:
+    """What writes a published checkpoint as an ONNX file. A module of this package lists it in its `CONVERSIONS`."""
+    known = {key: convert for module in _modules() for key, convert in getattr(module, "CONVERSIONS", {}).items()}
+    if name not in known:
+        raise ModelError(f"this release does not know the conversion {name}; upgrade deepsift")
+    return cast(Callable[[Path, Path], None], known[name])
+
+
 def _network_classes() -> dict[str, type[nn.Module]]:
     """Every network that this package defines, by the class name that a manifest gives."""
-    names = (module.name for module in pkgutil.walk_packages(networks.__path__, f"{networks.__name__}."))
     return {
         name: value
-        for module in map(importlib.import_module, names)
+        for module in _modules()
         for name, value in vars(module).items()
         if isinstance(value, type) and issubclass(value, nn.Module) and value.__module__ == module.__name__
     }
+
+
+def _modules() -> list[ModuleType]:
+    found = pkgutil.walk_packages(networks.__path__, f"{networks.__name__}.")
+    return [importlib.import_module(module.name) for module in found]

@@ -12,7 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchaudio.functional import melscale_fbanks
 
+from deepsift.serving.export import export_onnx
 from deepsift.serving.networks.fourier import PowerSpectrogram
+from deepsift.serving.pretrained import Pretrained
+
+WHISPER_BASE = Pretrained(
+    "openai/whisper-base", "07cadb9f25677c8d50df603e66a98fbd842cce45047139baeb16e6219a1e807b", "whisper-features-1"
+)
 
 _FFT, _HOP, _MELS, _HEAD_WIDTH = 400, 160, 80, 64
 _START_TOKEN = 50258
@@ -113,3 +119,13 @@ class WhisperFeatures(nn.Module):
         logits = self.decoder.layer_norm(token[:, 0]) @ self.first_tokens.T
         english, speech = logits[:, :-1].softmax(dim=1)[:, :1], 1 - logits.softmax(dim=1)[:, -1:]
         return torch.cat([early.mean(dim=1), early.std(dim=1)], dim=1), outputs[_FRAMES_LAYER - 1], english, speech
+
+
+def _convert(checkpoint: Path, path: Path) -> None:
+    example, varying = {"samples": torch.zeros(1, 16_000)}, {"samples": [1], "frames": [1]}
+    export_onnx(
+        WhisperFeatures(checkpoint), example, ["statistics", "frames", "english", "speech"], path, varying=varying
+    )
+
+
+CONVERSIONS = {WHISPER_BASE.conversion: _convert}

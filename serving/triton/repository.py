@@ -5,7 +5,9 @@ from pathlib import Path
 
 import onnx
 from google.protobuf import text_format
+from onnx.helper import tensor_dtype_to_np_dtype
 from tritonclient.grpc import model_config_pb2 as config
+from tritonclient.utils import np_to_triton_dtype
 
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.integers import in_integers, runs_in_integers
@@ -13,7 +15,6 @@ from deepsift.serving.runtime import open_session
 from deepsift.serving.triton.address import MAX_BATCH, served_name
 
 _QUEUE_MICROSECONDS = 2000
-_DATA_TYPES: dict[int, str] = {onnx.TensorProto.FLOAT: "TYPE_FP32", onnx.TensorProto.UINT8: "TYPE_UINT8"}
 
 
 def repository_files(bundle: Bundle, *, cpu: bool = False, python_backend: bool = False) -> Iterator[tuple[str, bytes]]:
@@ -61,7 +62,7 @@ def _tensors(values: Iterable[onnx.ValueInfoProto]) -> list[dict[str, object]]:
     return [
         {
             "name": value.name,
-            "data_type": _DATA_TYPES[value.type.tensor_type.elem_type],
+            "data_type": "TYPE_" + np_to_triton_dtype(tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)),
             "dims": [axis.dim_value or -1 for axis in value.type.tensor_type.shape.dim[1:]],
         }
         for value in values

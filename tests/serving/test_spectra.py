@@ -10,7 +10,8 @@ import torch
 from torchaudio import transforms
 
 from deepsift.serving.locators import load_locators, spectrum
-from deepsift.serving.pretrained import WHISPER_BASE, converted
+from deepsift.serving.networks.whisper import WHISPER_BASE
+from deepsift.serving.pretrained import converted
 
 ORIGINALS = {
     "decibel_spectrogram": torch.nn.Sequential(

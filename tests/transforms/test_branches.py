@@ -172,7 +172,7 @@ def test_one_odd_crop_does_not_count_but_half_of_a_long_span_does():
 
 
 def test_augmentation_is_seeded_and_has_its_own_version(scan, talking_clip):
-    scanner = Scanner(ScanSettings(augment=True))
+    scanner = Scanner(ScanSettings(switches=("augment",)))
     first, second, plain = *(scanner.scan(Upload.at(str(talking_clip))) for _ in range(2)), scan(talking_clip)
     assert first.signals == second.signals
     assert signal(first, "face_gru") != signal(plain, "face_gru") and first.model_version != plain.model_version

@@ -79,7 +79,8 @@ def test_the_spectrogram_is_grey_and_50_by_34():
 def test_the_converted_encoder_matches_whisper():
     from transformers import WhisperFeatureExtractor, WhisperModel
 
-    from deepsift.serving.pretrained import WHISPER_BASE, converted
+    from deepsift.serving.networks.whisper import WHISPER_BASE
+    from deepsift.serving.pretrained import converted
     from deepsift.serving.runtime import open_session
 
     samples = media.speech(30)

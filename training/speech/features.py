@@ -8,7 +8,7 @@ import numpy as np
 
 from deepsift.serving.backend import Backend, InProcessBackend
 from deepsift.serving.bundle import Bundle
-from deepsift.serving.pretrained import WHISPER_BASE
+from deepsift.serving.networks.whisper import WHISPER_BASE
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.kinds import Kind, heard
 from deepsift.training.speech.store import remember_each

@@ -1,10 +1,11 @@
 """What a detector is: a few optional hooks that turn what is perceived into signals."""
 
+import collections
 import importlib.util
 import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from deepsift.serving.backend import Backend
 from deepsift.serving.errors import ModelError
@@ -28,6 +29,15 @@ class Explanation:
 
     finding: str
     other_causes: str
+
+
+class Cost(NamedTuple):
+    """In core-seconds for each, as timed by running one detector alone."""
+
+    sound_second: float = 0.0
+    video_second: float = 0.0
+    megapixel_second: float = 0.0
+    still: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -56,12 +66,17 @@ class Detector:
     floors: ClassVar[Mapping[str, float]] = {}
     image_floors: ClassVar[Mapping[str, float]] = {}
     networks: ClassVar[tuple[str, ...]] = ()  # of the bundle, which a stream loads before its first upload
+    looks_at_faces: ClassVar[bool] = False
+    cost: ClassVar[Cost] = Cost()  # beyond decoding and perception, which detectors share
+    switches: ClassVar[tuple[str, ...]] = ()  # the keys of `settings` that a scan may turn on
+    preprocessing_version: ClassVar[int] = 0  # raise it with any change in the detector's folder that moves a signal
 
     def __init_subclass__(cls) -> None:
         _classes[cls.branch] = cls
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         self.models, self.settings = models, settings
+        self.obstacles: collections.Counter[str] = collections.Counter()  # how often each kept it from judging
 
     def on_file(self, file: UploadFile) -> None:
         """The upload's header and bytes."""
@@ -77,6 +92,10 @@ class Detector:
 
     def finish(self, perceived: Perceived) -> Findings:
         raise NotImplementedError
+
+    @property
+    def commonest_obstacle(self) -> str | None:
+        return max(self.obstacles, key=self.obstacles.__getitem__, default=None)
 
     @classmethod
     def overrides(cls, *hooks: str) -> bool:

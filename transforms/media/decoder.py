@@ -139,27 +139,28 @@ class Decoder:
         self._launcher: Launcher | None = None
         self._starting = threading.Lock()
 
-    def run(self, file: IO[bytes], work: Callable[[Media], T]) -> T:
+    def run(self, file: IO[bytes], work: Callable[[Media], T], limits: Limits | None = None) -> T:
         """What `work` makes of the upload. It is called anew after a fault that may have been the machine's.
 
         So a crash, a stall or a lack of memory or time is blamed on the upload only if a second try repeats it.
         """
         try:
-            with self.open(file) as media:
+            with self.open(file, limits) as media:
                 result = work(media)
             if not media.ran_out_of_time:
                 return result
         except UploadError as error:
             if error.code not in _MAY_BE_THE_MACHINES_FAULT:
                 raise
-        with self.open(file) as media:
+        with self.open(file, limits) as media:
             return work(media)
 
     @contextlib.contextmanager
-    def open(self, file: IO[bytes]) -> Iterator[Media]:
-        decoding = Caller(self._running_launcher(), _DECODE, self._limits, file, self._limits)
+    def open(self, file: IO[bytes], limits: Limits | None = None) -> Iterator[Media]:
+        limits = limits or self._limits
+        decoding = Caller(self._running_launcher(), _DECODE, limits, file, limits)
         try:
-            yield Media(decoding, self._running_launcher, file, self._limits)
+            yield Media(decoding, self._running_launcher, file, limits)
         finally:
             decoding.sandbox.end()
 

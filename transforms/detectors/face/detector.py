@@ -11,23 +11,23 @@ from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.detectors.face.motion import frames_in_a_row, motion_of
 from deepsift.transforms.detectors.face.samples import CLOSE_UP_EVERY, Sample, span_signals
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
-from deepsift.transforms.detectors.face.views import close_up_square, is_grainy, why_too_poor
-from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
+from deepsift.transforms.detectors.face.views import COVERED, clear_crop, close_up_square, is_grainy
+from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
-from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
+from deepsift.transforms.perception.faces.crops import FACE_PIXELS
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.summary import Perceived
 from deepsift.transforms.results.record import Abstention, Record, Signal, Span
 
+_AUGMENT = "augment"  # score each track five times, shifted and flipped
 _NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augmentation
 _SHORTEST_TAIL_CROPS = 6  # a shorter rest joins the span before it
 _LONGEST_SAMPLE_SECONDS = 0.5  # the time that a face was out of view is no evidence
 _FEWEST_BETWEEN_OBSTACLES = 3  # fewer samples are most often frames in which the obstacle was missed
 _MISLED_BY_GRAIN = {"face_weighting_decoded", "face_transformer_decoded", "face_close_up_decoded", "face_jitter"}
-_COVERED = "face_covered"
 _FLIP_SEED = 11
 _SMALL_FACE_PIXELS = 100
 
@@ -45,6 +45,9 @@ class FaceDetector(Detector):
 
     branch = "face"
     networks = ("face_encoder", "face_track", "face_transformer")
+    looks_at_faces = True
+    cost = Cost(video_second=0.08, megapixel_second=0.01, still=0.11)
+    switches = (_AUGMENT,)
     explanation = Explanation(
         "a face shows traces of having been swapped or redrawn",
         "Beauty filters, heavy make-up and hard compression leave similar traces.",
@@ -69,7 +72,7 @@ class FaceDetector(Detector):
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
-        self._augment = settings.get("augment", False)
+        self._augment = settings.get(_AUGMENT, False)
         self._flips = [False]
         if self._augment:
             self._flips = (np.random.default_rng(_FLIP_SEED).random(2 * _NEIGHBOURS + 1) < 0.5).tolist()
@@ -78,7 +81,6 @@ class FaceDetector(Detector):
         self._scored: list[_Scored] = []
         self._withheld: set[str] = set()
         self._once_skipped: set[Track] = set()
-        self._obstacles: collections.Counter[str] = collections.Counter()
 
     def on_frame(self, scene: Scene) -> None:
         for sample in self._latest:
@@ -92,10 +94,9 @@ class FaceDetector(Detector):
         run = frames_in_a_row(scene) if faces else []
         for track, cover in scene.covers.items():
             landmarks = faces[track]
-            crop = cut_uncovered(scene.picture, square := face_square(landmarks), FACE_PIXELS, cover)
-            if obstacle := why_too_poor(square, crop) or (_COVERED if cover.hides_face else None):
+            if isinstance(crop := clear_crop(scene.picture, landmarks, cover), str):
                 self._once_skipped.add(track)
-                self._obstacles[obstacle] += 1
+                self.obstacles[crop] += 1
                 continue
             waiting = self._waiting[track]
             last = waiting[-1].motion if waiting else None
@@ -117,7 +118,7 @@ class FaceDetector(Detector):
             end = min(end, perceived.video_seconds)
             seen = min(end - start, samples * _LONGEST_SAMPLE_SECONDS)
             spans.append(Span(self.branch, perceived.track_numbers[track], start, end, signals, seen, track.stream))
-        commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=_COVERED)
+        commonest = self.commonest_obstacle or COVERED
         never_given = self._withheld - {signal.name for span in spans for signal in span.signals}
         abstentions = [Abstention(self.branch, "face_grainy", name) for name in sorted(never_given)]
         return Findings(spans, abstentions + self.abstain(perceived.why_no_face or (None if spans else commonest)))

@@ -6,10 +6,13 @@ import cv2
 import numpy as np
 
 from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.change import blurred
-from deepsift.transforms.perception.faces.crops import Square, face_square
+from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
+from deepsift.transforms.perception.faces.crops import FACE_PIXELS, Square, face_square
 
+COVERED = "face_covered"
 CLOSE_UP_FROM_PIXELS = 180  # a smaller face has no detail that the whole crop lacks
 CLOSE_UP_SHARE = 0.72
 
@@ -23,12 +26,16 @@ _GRAINY_FROM = 1.0  # grey levels, in the smoothest tenth of the face; most vide
 _NOISY_FROM = 0.5  # grey levels between frames; the pores of a sharp face look like grain, but stay in place
 
 
-def why_too_poor(square: Square, crop: Image) -> str | None:
-    if square.side < _LEAST_PIXELS:
+def clear_crop(picture: Picture, landmarks: Array, cover: Cover) -> Image | str:
+    """Or the reason to abstain."""
+    if (square := face_square(landmarks)).side < _LEAST_PIXELS:
         return "face_too_small"
+    crop = cut_uncovered(picture, square, FACE_PIXELS, cover)
     small = cv2.resize(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY), (_LEAST_PIXELS,) * 2, interpolation=cv2.INTER_AREA)
     grey = small.astype(np.float32)
-    return "face_unclear" if (grey - blurred(grey, 1))[_INNER_FACE].std() < _LEAST_DETAIL else None
+    if (grey - blurred(grey, 1))[_INNER_FACE].std() < _LEAST_DETAIL:
+        return "face_unclear"  # even if it seems covered, as a dark or blurred mouth often does
+    return COVERED if cover.hides_face else crop
 
 
 def is_grainy(crops: Sequence[Image], noises: Sequence[float]) -> bool:

@@ -1,6 +1,5 @@
 """The generated detector: the picture as a whole, a few seconds at a time."""
 
-import collections
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -21,7 +20,7 @@ from deepsift.transforms.detectors.generated.lattice import (
 )
 from deepsift.transforms.detectors.generated.layers import FrameSums, is_blank, is_due, is_sharp, window_of
 from deepsift.transforms.detectors.generated.patches import patch_logits, patches_of
-from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
+from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.media.lazy_image import Picture, part_of
 from deepsift.transforms.media.values import Region
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
@@ -49,6 +48,7 @@ class _Stretch:
 class GeneratedDetector(Detector):
     branch = "generated"
     networks = ("generated_transformer",)
+    cost = Cost(video_second=0.01, megapixel_second=0.005, still=0.55)
     explanation = Explanation(
         "the picture as a whole shows traces of a generator",
         "Enlarging, smoothing or restoring genuine footage with AI can leave the same traces.",
@@ -85,7 +85,6 @@ class GeneratedDetector(Detector):
         self._waiting: list[_Stretch] = []  # the latest, and the one before it, which a short rest joins
         self._frames = self._frames_taken = 0
         self._spans: list[Span] = []
-        self._obstacles: collections.Counter[str] = collections.Counter()
 
     def on_frame(self, scene: Scene) -> None:
         if scene.is_still:
@@ -103,8 +102,8 @@ class GeneratedDetector(Detector):
 
     def finish(self, perceived: Perceived) -> Findings:
         self._close_all(perceived.video_seconds)
-        commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=None)
-        return Findings(self._spans, self.abstain(None if self._spans else perceived.why_no_picture or commonest))
+        obstacle = perceived.why_no_picture or self.commonest_obstacle
+        return Findings(self._spans, self.abstain(None if self._spans else obstacle))
 
     def _stretch_of(self, scene: Scene) -> _Stretch:
         if self._waiting:
@@ -136,7 +135,7 @@ class GeneratedDetector(Detector):
 
     def _note(self, logits: dict[str, float] | str, start_seconds: float, end_seconds: float, stream: int) -> None:
         if isinstance(logits, str):
-            self._obstacles[logits] += 1
+            self.obstacles[logits] += 1
         else:
             signals = signals_from(**logits)
             self._spans.append(Span(self.branch, None, start_seconds, end_seconds, signals, stream=stream))

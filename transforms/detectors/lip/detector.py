@@ -1,6 +1,5 @@
 """The lip detector: follows the largest faces through every frame in which something is said."""
 
-import collections
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
+from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.detectors.lip.facts import sound_facts
 from deepsift.transforms.detectors.lip.follow import NO_SPEAKER, MouthFollower
 from deepsift.transforms.detectors.lip.judge import Footage, Judgement, find_speaker, judge
@@ -31,6 +30,8 @@ class LipDetector(Detector):
 
     branch = "lip"
     networks = ("speech_encoder", "lip_predictor", "voice_embedder", "face_embedder", "mouth_encoder", "lip_sub_models")
+    looks_at_faces = True
+    cost = Cost(video_second=0.13, megapixel_second=0.015)
     explanation = Explanation(
         "the mouth looks regenerated or does not move with the speech",
         "Honest dubbing, or narration over someone else who talks, looks the same.",
@@ -71,7 +72,6 @@ class LipDetector(Detector):
         self._follower = MouthFollower()
         self._offset_seconds = 0.0  # the last that fitted
         self._judged: list[tuple[Track, Array, Judgement]] = []
-        self._obstacles: collections.Counter[str] = collections.Counter()
 
     def on_file(self, file: UploadFile) -> None:
         self._has_pictures = bool(file.header.video_tracks)
@@ -87,7 +87,7 @@ class LipDetector(Detector):
             self._judge_until(np.inf)
             self._picture_stream, self._next_window, self._follower = scene.stream, 0, MouthFollower()
         if scene.is_sampled and (obstacle := self._follower.choose(scene)):
-            self._obstacles[obstacle] += 1
+            self.obstacles[obstacle] += 1
         self._judge_until(scene.seconds)
         if self._is_spoken(scene.seconds):
             self._follower.follow(scene)
@@ -127,8 +127,7 @@ class LipDetector(Detector):
         """Why there is no span, or else the signals that judged none of the spans."""
         if not self._judged:
             missing = perceived.why_no_picture or perceived.why_no_sound or perceived.why_no_face
-            commonest = max(self._obstacles, key=self._obstacles.__getitem__, default=NO_SPEAKER)
-            return self.abstain(missing or perceived.why_no_speech or commonest)
+            return self.abstain(missing or perceived.why_no_speech or self.commonest_obstacle or NO_SPEAKER)
         given = {signal.name for *_, found in self._judged for signal in found.signals}
         reasons = {name: reason for *_, found in self._judged for name, reason in found.abstentions.items()}
         return [Abstention(self.branch, reason, name) for name, reason in reasons.items() if name not in given]

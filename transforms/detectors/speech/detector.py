@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from deepsift.serving.backend import Backend, Tensors
-from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
+from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.detectors.speech.finder import CombFinder
 from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
 from deepsift.transforms.media.values import Sound
@@ -25,6 +25,7 @@ _OTHER_CAUSES = "Noise removal, voice effects and very strong compression leave 
 class SpeechDetector(Detector):
     branch = "speech"
     networks = ("speech_encoder", "speech_probe", "speech_cnn", "speech_texture")
+    cost = Cost(sound_second=0.015)
     explanation = Explanation("the voice shows traces of a generator", _OTHER_CAUSES)
     reasons: ClassVar = {
         "vocoder_comb": Explanation(
