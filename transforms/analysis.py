@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deepsift.serving.backend import Backend
+from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.interface import Detector, Findings, shipped_detectors
 from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.limits import Limits
@@ -19,7 +20,7 @@ from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.scenes import scenes
 from deepsift.transforms.perception.speech.listener import Listener
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Abstention, Box, FaceTrack, Fact, MediaType, Segment, Span
+from deepsift.transforms.results.record import Abstention, Box, FacePosition, FaceTrack, Fact, MediaType, Segment, Span
 from deepsift.transforms.timing import StageTimes
 from deepsift.transforms.work import Work
 
@@ -35,6 +36,7 @@ class Analysis:
     media_type: MediaType
     spans: list[Span]
     faces: list[FaceTrack]
+    face_positions: list[FacePosition]
     segments: list[Segment]
     abstentions: list[Abstention]
     facts: list[Fact]
@@ -98,6 +100,11 @@ def analyse(
         media_type=_media_type(header),
         spans=[span for found in findings for span in found.spans],
         faces=[_face_track(track, measured, header) for track in perceived.track_numbers],
+        face_positions=[
+            FacePosition(number, seconds, _box(shares, track.frame_size))
+            for track, number in perceived.track_numbers.items()
+            for seconds, shares in track.path()
+        ],
         segments=[event for found in findings for event in found.events],
         abstentions=abstentions,
         facts=[fact for found in findings for fact in found.facts],
@@ -160,8 +167,11 @@ def _media_type(header: Header) -> MediaType:
 
 def _face_track(track: Track, measured: Measurements, header: Header) -> FaceTrack:
     # A huge still is judged at a reduced size.
-    size = (measured.width or 0, measured.height or 0) if header.is_still else track.frame_size or (0, 0)
-    shares = np.median(track.boxes, axis=0).clip(0, 1)
-    left, top, right, bottom = np.round(shares * np.tile(size, 2)).astype(int).tolist()
+    size = (measured.width or 0, measured.height or 0) if header.is_still else track.frame_size
     end_seconds = min(track.end_seconds + SECONDS_PER_SAMPLE, measured.video_seconds or 0.0)
-    return FaceTrack(track.start_seconds, end_seconds, Box(left, top, right - left, bottom - top))
+    return FaceTrack(track.start_seconds, end_seconds, _box(np.median(track.boxes, axis=0), size))
+
+
+def _box(shares: Array, size: tuple[int, int] | None) -> Box:
+    left, top, right, bottom = np.round(shares.clip(0, 1) * np.tile(size or (0, 0), 2)).astype(int).tolist()
+    return Box(left, top, right - left, bottom - top)

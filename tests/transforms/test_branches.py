@@ -87,6 +87,18 @@ def test_tracks_say_who_was_where_and_when(tmp_path, scan):
     assert 80 < left.box.x + left.box.width / 2 < 170 and left.score is not None
 
 
+def test_a_face_that_moves_has_a_path_and_one_that_stays_has_none(tmp_path, scan):
+    lefts = [*range(0, 100, 4), *range(100, 0, -4)]
+    frames = [np.pad(media.portrait(), [(0, 0), (left, 100 - left), (0, 0)], "edge") for left in lefts]
+    record = scan(
+        media.write(tmp_path / "a.mp4", [np.vstack([frame, frames[0]]) for frame in frames]), detectors=["lip"]
+    )
+    (track,) = {position.track for position in record.face_positions}
+    assert len(record.faces) == 2 and record.faces[track].box.y < media.SIDE
+    starts = [position.box.x - lefts[round(25 * position.seconds)] for position in record.face_positions]
+    assert 3 <= len(starts) <= 4 and np.ptp(starts) < 6
+
+
 def test_a_pasted_face_is_flagged_beside_a_genuine_one(tmp_path, scan):
     face = cv2.resize(media.portrait(), (384, 384), interpolation=cv2.INTER_CUBIC)
     mask = cv2.GaussianBlur(

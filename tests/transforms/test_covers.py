@@ -67,7 +67,7 @@ def test_text_is_painted_out_and_nothing_else(landmarks):
 
 
 def test_a_cover_outlasts_one_miss(landmarks):
-    finder, track, bare = CoverFinder(), Track(0, 0), media.portrait()
+    finder, track, bare = CoverFinder(), Track(), media.portrait()
     pictures = [bare, covers.mask(bare, landmarks, 0), bare, bare]
     assert [finder.search(p, {track: landmarks})[track].hides_face for p in pictures] == [False, True, True, False]
 

@@ -55,3 +55,14 @@ def test_stored_records_are_found_after_a_compaction(tmp_path):
     before = stored.first_of_each([["absent", "a"]])
     compact(str(tmp_path))
     assert stored.first_of_each([["a"]]) == before == [record("a", hours=1)]
+
+
+def test_max_seconds_cuts_one_call_short_and_loads_nothing_again(tmp_path, monkeypatch):
+    clip = media.write(tmp_path / "a.wav", None, media.silence(2), audio="pcm_s16le")
+    whole = score_file(clip, detectors=["speech"])
+    monkeypatch.delattr("deepsift.transforms.scanner.load_bundle")
+    cut, again = (score_file(clip, detectors=["speech"], max_seconds=seconds) for seconds in (1, None))
+    assert (cut.status, cut.error_code, cut.scope) == ("partial", "duration_limit", "detectors=speech max_seconds=1")
+    assert (again.status, again.scan_id) == ("ok", whole.scan_id) and cut.scan_id != whole.scan_id
+    with pytest.raises(ValueError, match="above zero"):
+        score_file(clip, detectors=["speech"], max_seconds=0)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
+import pyarrow.parquet as pq
 import pytest
 
 from deepsift.pipelines.report.page import render_report
@@ -14,10 +15,10 @@ from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.detectors.interface import detector_named
 from deepsift.transforms.results.compaction import compact
-from deepsift.transforms.results.record import from_table
+from deepsift.transforms.results.record import from_table, to_table
 from deepsift.transforms.results.rescoring import rescore
 from deepsift.transforms.results.writer import write_records
-from tests.records import record
+from tests.records import record, spans
 
 STORED = Path(__file__).parent / "format-1-scan"
 
@@ -90,3 +91,11 @@ def test_rescoring_keeps_the_order_of_two_scans_of_one_upload(output, bundle):
     )
     assert rescore(output, strict(bundle)).rescored == 4
     assert by_name(output)["talking.mp4"].scan_id == current.scan_id
+
+
+def test_a_file_of_schema_2_opens_whole(tmp_path):
+    row = record("a", spans=spans("speech", [1, 2]), schema_version=2)
+    table = to_table([row]).drop_columns("face_positions").replace_schema_metadata({"deepsift.schema_version": "2"})
+    write_records(str(tmp_path), [row])
+    pq.write_table(table, *tmp_path.rglob("*.parquet"))
+    assert from_table(read_results(str(tmp_path))) == [row]

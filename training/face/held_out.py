@@ -15,10 +15,9 @@ from deepsift.training.files import shared_decoder
 from deepsift.training.plan import HeldOutExample, TrainingPlan
 from deepsift.transforms.analysis import analyse
 from deepsift.transforms.detectors.face.detector import FaceDetector
-from deepsift.transforms.detectors.face.scoring import score_close_ups, score_crops
-from deepsift.transforms.detectors.face.views import close_up_square
+from deepsift.transforms.detectors.face.samples import close_up_of, close_up_signals
+from deepsift.transforms.detectors.face.scoring import score_crops
 from deepsift.transforms.limits import Limits
-from deepsift.transforms.perception.faces.crops import FACE_PIXELS
 from deepsift.transforms.results.record import Signal
 from deepsift.transforms.timing import StageTimes
 
@@ -49,7 +48,5 @@ def _scanned(path: Path, models: Backend, settings: Mapping[str, Any]) -> list[S
 
 def _scored(track: Sequence[Face], models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
     signals = score_crops(np.array([face.crop() for face in track]), models, settings)
-    close_ups = [square.cut(face.image, FACE_PIXELS) for face in track if (square := close_up_square(face.landmarks))]
-    if close_ups and settings.get("face_close_ups"):
-        signals += score_close_ups(np.array(close_ups), models, settings)
-    return signals
+    close_ups = [close_up_of(number, face.image, face.landmarks, None, settings) for number, face in enumerate(track)]
+    return signals + close_up_signals(close_ups, models, settings)

@@ -10,7 +10,7 @@ from typing import Any, cast, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 OUTCOMES = ("flagged", "not_flagged", "inconclusive", "partial", "failed")
 
 
@@ -102,6 +102,15 @@ class Box:
 
 
 @dataclass(frozen=True)
+class FacePosition:
+    """Where a face that moves was at one time. Between two positions it moves in a straight line."""
+
+    track: int  # an index into the record's faces
+    seconds: float
+    box: Box
+
+
+@dataclass(frozen=True)
 class Segment:
     branch: str
     start_seconds: float
@@ -149,6 +158,7 @@ class Record:
     facts: list[Fact] = field(default_factory=list)
     content_sha256: str | None = None
     scope: str | None = None  # what the scan was told to leave out
+    face_positions: list[FacePosition] = field(default_factory=list)
 
     @property
     def outcome(self) -> str:
@@ -186,7 +196,7 @@ def with_scores(
     """With `scores`, and every column that repeats a part of them."""
     by_column = {f"{entry.branch}_score": entry.score for entry in scores}
     repeated: dict[str, Any] = {name: by_column.get(name) for name in SCHEMA.names if name.endswith("_score")}
-    of_faces = by_track.get("face", {})
+    of_faces = by_track.get("face", {})  # the released meaning of `faces.score`
     return replace(
         record,
         score=max(by_column.values(), default=None),

@@ -7,15 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.detectors.face.motion import frames_in_a_row, motion_of
-from deepsift.transforms.detectors.face.samples import CLOSE_UP_EVERY, Sample, span_signals
+from deepsift.transforms.detectors.face.samples import Sample, close_up_of, span_signals
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
-from deepsift.transforms.detectors.face.views import COVERED, clear_crop, close_up_square, is_grainy
+from deepsift.transforms.detectors.face.views import COVERED, clear_crop, is_grainy
 from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
-from deepsift.transforms.media.lazy_image import Picture
-from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
-from deepsift.transforms.perception.faces.crops import FACE_PIXELS
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
@@ -101,7 +97,7 @@ class FaceDetector(Detector):
             waiting = self._waiting[track]
             last = waiting[-1].motion if waiting else None
             motion = motion_of(scene.seconds, run, landmarks, cover, last) if run else None
-            close_up = None if len(waiting) % CLOSE_UP_EVERY else self._close_up(scene.picture, landmarks, cover)
+            close_up = close_up_of(len(waiting), scene.picture, landmarks, cover, self.settings)
             waiting.append(Sample(scene.seconds, landmarks, cover, motion, close_up, []))
             for picture in earlier:
                 waiting[-1].add(picture)
@@ -128,10 +124,6 @@ class FaceDetector(Detector):
         worst = max(record.faces, key=lambda face: face.score or 0, default=None)
         is_small = worst is not None and worst.box.height < _SMALL_FACE_PIXELS
         return ["The face is small, which makes its score less reliable."] if is_small else []
-
-    def _close_up(self, picture: Picture, landmarks: Array, cover: Cover) -> Image | None:
-        square = close_up_square(landmarks) if self.settings.get("face_close_ups") else None
-        return cut_uncovered(picture, square, FACE_PIXELS, cover) if square else None
 
     def _score_ended_tracks(self) -> None:
         for track in [track for track in self._waiting if track.has_ended]:

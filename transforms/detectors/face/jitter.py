@@ -31,7 +31,7 @@ def jitter_of(change: Change, earlier: GreyFace) -> float | None:
     movement = math.sqrt((change.now.landmarks[_LIPS] - earlier.landmarks[_LIPS]).var(axis=0).sum())
     if movement < _LEAST_MOVEMENT:
         return None
-    masks, texture = (change.regions.eyes, change.regions.mouth, change.regions.cheeks), _texture(change.grey)
+    masks, texture = (change.eyes, change.mouth, change.cheeks), _texture(change.grey)
     *neighbours, far = (
         _likeness(texture, _texture(other), masks) for other in (*change.neighbours, followed(earlier, change.now))
     )

@@ -40,5 +40,5 @@ def motion_of(seconds: float, frames: Sequence[Picture], landmarks: Array, cover
     jitter = None
     if last and _LAG_SECONDS[0] <= seconds - last.seconds <= _LAG_SECONDS[1]:
         jitter = jitter_of(change, last.face)
-    on_cheeks = np.abs(change.fine_jump)[change.regions.cheeks > 0]
+    on_cheeks = np.abs(change.fine_jump)[change.cheeks > 0]
     return Motion(seconds, change.now, jitter, float(np.median(on_cheeks)) if on_cheeks.size else 0.0)

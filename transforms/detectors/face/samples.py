@@ -10,12 +10,13 @@ from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.detectors.face.jitter import jitter_signals
 from deepsift.transforms.detectors.face.motion import Motion
 from deepsift.transforms.detectors.face.scoring import score_close_ups, score_crops
+from deepsift.transforms.detectors.face.views import close_up_square
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.results.record import Signal
 
-CLOSE_UP_EVERY = 2  # samples
+_CLOSE_UP_EVERY = 2  # samples
 
 
 class Sample(NamedTuple):
@@ -39,8 +40,22 @@ def span_signals(
         crops = np.stack([sample.crops[min(shift, len(sample.crops) - 1)] for sample in samples])
         by_sequence.append(score_crops(crops[:, :, ::-1].copy() if flip else crops, models, settings))
     signals = [Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)]
-    close_ups = [sample.close_up for sample in samples if sample.close_up is not None]
-    if CLOSE_UP_EVERY * len(close_ups) >= len(samples) / 2:  # the face was large for half of the time
-        signals += score_close_ups(np.stack(close_ups), models, settings)
+    signals += close_up_signals([sample.close_up for sample in samples], models, settings)
     jitters = (sample.motion.jitter for sample in samples if sample.motion)
     return signals + jitter_signals([jitter for jitter in jitters if jitter is not None])
+
+
+def close_up_signals(of_samples: Sequence[Image | None], models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
+    """None unless the face was large for half of the time."""
+    close_ups = [close_up for close_up in of_samples if close_up is not None]
+    is_large = _CLOSE_UP_EVERY * len(close_ups) >= len(of_samples) / 2
+    return score_close_ups(np.stack(close_ups), models, settings) if is_large else []
+
+
+def close_up_of(
+    number: int, picture: Picture, landmarks: Array, cover: Cover | None, settings: Mapping[str, Any]
+) -> Image | None:
+    """Of a span's sample with this number, if it is due one and the face is large."""
+    is_due = settings.get("face_close_ups") and number % _CLOSE_UP_EVERY == 0
+    square = close_up_square(landmarks) if is_due else None
+    return cut_uncovered(picture, square, FACE_PIXELS, cover) if square else None

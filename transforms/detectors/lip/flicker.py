@@ -27,7 +27,7 @@ def flicker_logits(seconds: Array, faces: Sequence[GreyFace]) -> dict[str, float
 
 def _flickers(change: Change) -> tuple[float, float]:
     """The mouth against the eyes, and the mouth's coarse change against its fine one."""
-    grey, (face, eyes, mouth, _) = change.grey, change.regions
+    grey, face, eyes, mouth = change.grey, change.face, change.eyes, change.mouth
     unexplained = np.abs(np.array(change.neighbours) - grey).mean(axis=0)
     # Any misalignment shows most at edges.
     edges = np.hypot(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)) / 8

@@ -6,6 +6,7 @@ two levels within one face.
 
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -23,6 +24,7 @@ MAX_FRAME_SECONDS = 0.055  # under 18 a second, genuine lips outrun the optical 
 
 _PIXELS = 96
 _PLACES = np.indices((_PIXELS, _PIXELS), np.float32)[::-1].transpose(1, 2, 0).copy()
+_ROWS = np.arange(_PIXELS)[:, None]
 _TEXT_REACH = 7  # rows around a caption in which it misleads the optical flow
 _local = threading.local()
 
@@ -39,23 +41,42 @@ class GreyFace(NamedTuple):
         return cls(grey, square.points_in_crop(landmarks, _PIXELS), text)
 
 
-class Regions(NamedTuple):
-    face: Array
-    eyes: Array  # the band from the brows to mid-nose
-    mouth: Array  # with the skin around it
-    cheeks: Array  # the skin below the eyes
-
-
 class Change:
-    """A frame, and those before and after it as optical flow moves them onto it."""
+    """A frame, and those before and after it as optical flow moves them onto it. Masks leave captions out."""
 
     def __init__(self, before: GreyFace, now: GreyFace, after: GreyFace) -> None:
         self.now, self.grey = now, now.image.astype(np.float32)
         self.neighbours = [followed(other, now) for other in (before, after)]
-        self.regions = Regions(*_regions(now.landmarks) * _without_text((before, now, after)))
+        self._is_clear = _without_text((before, now, after))
         # A steady change, such as that of the light, cancels between the frame before and the frame after.
         self.jump = (self.neighbours[0] + self.neighbours[1]) / 2 - self.grey
         self.fine_jump = self.jump - blurred(self.jump, 1)
+
+    @cached_property
+    def face(self) -> Array:
+        return self._hull(topology.JAW + topology.FOREHEAD, -3)
+
+    @cached_property
+    def eyes(self) -> Array:
+        """The band from the brows to mid-nose."""
+        heights = self.now.landmarks[:, 1]
+        top, bottom = heights[topology.BROWS].min() - 3, heights[topology.UNDER_NOSE] - 12
+        return np.asarray(self.face * ((top < _ROWS) & (bottom > _ROWS)))
+
+    @cached_property
+    def mouth(self) -> Array:
+        """With the skin around it."""
+        return self._hull(topology.OUTER_LIPS, 6)
+
+    @cached_property
+    def cheeks(self) -> Array:
+        """The skin below the eyes."""
+        eyes = self._hull(topology.LEFT_EYE + topology.RIGHT_EYE + topology.BROWS, 3)
+        skin = self.face * (1 - eyes) * (1 - self._hull(topology.OUTER_LIPS, 3))
+        return np.asarray(skin * (self.now.landmarks[topology.NOSE_BRIDGE, 1] < _ROWS))
+
+    def _hull(self, points: list[int], grown: int) -> Array:
+        return np.asarray(hull_mask(self.now.landmarks[points], _PIXELS, grown) * self._is_clear)
 
 
 def blurred(values: Array, pixels: float) -> Array:
@@ -76,21 +97,3 @@ def _without_text(faces: Sequence[GreyFace]) -> Array:
     for text in (face.text for face in faces if face.text is not None):
         is_clear[cv2.dilate(text.astype(np.uint8), np.ones((_TEXT_REACH, 1), np.uint8)) > 0] = 0
     return is_clear
-
-
-def _regions(landmarks: Array) -> Array:
-    def hull(points: list[int], grown: int) -> Array:
-        return hull_mask(landmarks[points], _PIXELS, grown)
-
-    rows, outline = np.arange(_PIXELS)[:, None], topology.JAW + topology.FOREHEAD
-    face, eyes = hull(outline, -3), hull(topology.LEFT_EYE + topology.RIGHT_EYE + topology.BROWS, 3)
-    band = (rows > landmarks[topology.BROWS, 1].min() - 3) & (rows < landmarks[topology.UNDER_NOSE, 1] - 12)
-    skin = face * (1 - eyes) * (1 - hull(topology.OUTER_LIPS, 3))
-    return np.stack(
-        Regions(
-            face=face,
-            eyes=face * band,
-            mouth=hull(topology.OUTER_LIPS, 6),
-            cheeks=skin * (rows > landmarks[topology.NOSE_BRIDGE, 1]),
-        )
-    )

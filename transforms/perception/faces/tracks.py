@@ -1,5 +1,6 @@
 """Linking the faces of successive sampled frames into tracks."""
 
+import bisect
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,19 +10,44 @@ from deepsift.transforms.perception.faces.boxes import overlap
 
 _MIN_OVERLAP = 0.15
 _MAX_ABSENCE_SECONDS = 1.3
+_PATH_TOLERANCE = 0.1  # of the face's size
+_LONGEST_PATH = 200  # boxes
 
 
 @dataclass(eq=False)
 class Track:
     """One face over time. Boxes are shares of the frame, so a change of resolution breaks nothing."""
 
-    start_seconds: float
-    end_seconds: float
+    seconds: list[float] = field(default_factory=list)  # of each box
     boxes: list[Array] = field(default_factory=list)
     stream: int = 0
     frame_size: tuple[int, int] | None = None  # width and height where it was first seen
     is_confirmed: bool = False  # seen often enough to be a face
     has_ended: bool = False
+
+    @property
+    def start_seconds(self) -> float:
+        return self.seconds[0]
+
+    @property
+    def end_seconds(self) -> float:
+        return self.seconds[-1]
+
+    def path(self) -> list[tuple[float, Array]]:
+        """A few of its boxes, between which it moves about straight. None if the face stays in place."""
+        seconds, boxes = np.array(self.seconds), np.array(self.boxes)
+        tolerance = _PATH_TOLERANCE * (boxes[:, 2:] - boxes[:, :2])[:, [0, 1, 0, 1]]
+        if (np.abs(boxes - np.median(boxes, axis=0)) <= tolerance).all():
+            return []
+        kept = [0, len(boxes) - 1]
+        while len(kept) < _LONGEST_PATH:
+            straight = np.column_stack([np.interp(seconds, seconds[kept], side) for side in boxes[kept].T])
+            errors = (np.abs(straight - boxes) / tolerance).max(axis=1)
+            errors[kept] = 0  # two frames may have one time
+            if errors.max() <= 1:
+                break
+            bisect.insort(kept, int(errors.argmax()))
+        return [(self.seconds[index], self.boxes[index]) for index in kept]
 
 
 class Tracker:
@@ -37,11 +63,11 @@ class Tracker:
         self._open = [track for track in self._open if track.end_seconds >= oldest]
         self._previous_seconds = seconds
         matched = self._match(boxes)
-        tracks = [matched.get(index) or Track(seconds, seconds) for index in range(len(boxes))]
+        tracks = [matched.get(index) or Track() for index in range(len(boxes))]
         for track, box in zip(tracks, boxes, strict=True):
             if not track.boxes:
                 self._open.append(track)
-            track.end_seconds = seconds
+            track.seconds.append(seconds)
             track.boxes.append(box)
         return tracks, ended
 

@@ -38,7 +38,8 @@ CREATE OR REPLACE TEMPORARY TABLE result_columns (
   reasons VARCHAR[],
   facts STRUCT("name" VARCHAR, "value" VARCHAR)[],
   content_sha256 VARCHAR,
-  scope VARCHAR
+  scope VARCHAR,
+  face_positions STRUCT(track BIGINT, "seconds" DOUBLE, box STRUCT(x BIGINT, y BIGINT, width BIGINT, height BIGINT))[]
 );
 SET VARIABLE result_schema = (
   SELECT map(list(column_name), list({name: column_name, type: column_type, default_value: NULL::TEXT}))
@@ -75,7 +76,8 @@ SELECT
       ] IF entry.score IS NOT NULL
     ]) AS scores,
     coalesce(reasons, []) AS reasons,
-    coalesce(facts, []) AS facts
+    coalesce(facts, []) AS facts,
+    coalesce(face_positions, []) AS face_positions
   ),
   CAST(timezone('UTC', coalesce(uploaded_at, scanned_at)) AS DATE) AS upload_date,
   latency_seconds
