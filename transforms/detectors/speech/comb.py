@@ -12,7 +12,7 @@ from deepsift.transforms.detectors.speech.whitening import whiten
 from deepsift.transforms.perception.speech.activity import STEP_SAMPLES, STEP_SECONDS
 from deepsift.transforms.perception.speech.windows import SpeechWindow
 
-_LOWEST_HERTZ, _HIGHEST_HERTZ = 350, 7900  # codecs and denoisers mark the lowest multiples too
+_HIGHEST_HERTZ = 7900
 _FEWEST_PAIRS = 3
 _MULTIPLE_CAP, _NEAR_CAP, _PAIR_CAP = 3.0, 6.0, 2.5
 _LINES_LEAK_FROM = 22.0
@@ -73,11 +73,11 @@ def _pairs(is_inside: Array) -> Iterator[Array]:
 
 def _strength(found: Agreement, rate: float, every: int) -> float:
     """A vocoder marks most multiples, most pairs of blocks and the far lags. Each impostor fails at one of these."""
-    multiples = np.arange(0, len(found.far), every)
-    used = multiples[(multiples * rate > _LOWEST_HERTZ) & (multiples * rate < _HIGHEST_HERTZ)]
+    multiples = np.arange(every, len(found.far), every)
+    used = multiples[multiples * rate < _HIGHEST_HERTZ]
     values = (_standard(found.middle[used]) + _standard(found.far[used])) / 2**0.5
     by_multiple = _z(values, axis=1)
-    # A resampler or a codec's subframes mark a few multiples strongly.
+    # Loud hum, a resampler or a codec's subframes mark a few multiples strongly.
     cap = _MULTIPLE_CAP + 2 * max(0.0, float(np.median(by_multiple)))
     values -= (by_multiple - by_multiple.clip(-_MULTIPLE_CAP, cap))[:, None] / values.shape[1] ** 0.5
     # A repeated note marks a few pairs strongly.

@@ -25,7 +25,7 @@ _SLOWEST, _FASTEST = 47.0, 108.0  # over an octave, so every rate has a multiple
 _STEP = 1e-5  # of the logarithm of a frequency
 _LAGS = 5
 _LINE_CAP = 6.0  # so that many faint lines outweigh a few strong ones
-_SIMPLE_UP_TO, _USUAL_SIMPLE_UP_TO = 6, 8  # a vocoder's other stages run at ratios of such small numbers
+_SIMPLE_UP_TO = 8  # a vocoder's other stages run at ratios of such small numbers
 _RATIO_TOLERANCE = 2e-3
 _RIVAL_FROM = 6.0  # chance gives a best rate of 4 to 5
 _RIVAL_SHARE, _USUAL_RIVAL_SHARE = 0.58, 0.8
@@ -48,8 +48,8 @@ def candidates(white: Samples) -> list[Candidate]:
         found = [at_multiples(lines, rate * factor) for factor in octaves(rate)]
         return Candidate(rate, max(float(values.sum() / len(values) ** 0.5) for values in found))
 
-    def rival(rate: float, up_to: int) -> float:
-        unrelated, numbers = fits.copy(), np.arange(1, up_to + 1)
+    def rival(rate: float) -> float:
+        unrelated, numbers = fits.copy(), np.arange(1, _SIMPLE_UP_TO + 1)
         related = rate * (numbers[:, None] / numbers).reshape(-1, 1)
         for start, end in np.searchsorted(rates, related * (1 + _around(_RATIO_TOLERANCE))):
             unrelated[start:end] = 0
@@ -57,13 +57,11 @@ def candidates(white: Samples) -> list[Candidate]:
 
     likeliest, vocos = max(map(candidate, _USUAL_RATES), key=lambda one: one.lines), candidate(VOCOS_RATE)
     usual = [vocos] if vocos.lines > max(likeliest.lines, _RIVAL_FROM) else [likeliest, vocos]
-    chosen = [
-        one for one in usual if rival(one.rate, _USUAL_SIMPLE_UP_TO) < max(_USUAL_RIVAL_SHARE * one.lines, _RIVAL_FROM)
-    ]
+    chosen = [one for one in usual if rival(one.rate) < max(_USUAL_RIVAL_SHARE * one.lines, _RIVAL_FROM)]
     best = max(map(candidate, (rates[fits.argmax()] * (1 + _around(_STEP, 7))).tolist()), key=lambda one: one.lines)
     tried = [one.rate * factor for one in usual for factor in octaves(one.rate)]
     is_new = all(abs(best.rate / rate - 1) > 2 * _STEP for rate in tried)
-    return [*chosen, best] if is_new and rival(best.rate, _SIMPLE_UP_TO) < _RIVAL_SHARE * best.lines else chosen
+    return [*chosen, best] if is_new and rival(best.rate) < _RIVAL_SHARE * best.lines else chosen
 
 
 def octaves(rate: float) -> tuple[int, ...]:

@@ -14,13 +14,12 @@ _OVERLAP = 4
 _SIZE = _OVERLAP * _HOP
 _WINDOW = np.hanning(_SIZE + 1)[:-1].astype(np.float32)
 _FLOOR_PERCENTILE, _QUIETEST_PERCENTILE = 10, 3
-_GATE = 3.0  # times the noise floor; a cell this loud keeps a quarter of its weight
-_TONE_GATE = 16.0  # times the tones, whose removal leaves a periodic rest
+_TONE_GATE = 16.0  # times the tones, whose removal leaves a periodic rest; a cell this loud keeps a quarter
 _TONE_FROM = 7.0  # times the spectrum's local level
 
 
 class White(NamedTuple):
-    voice: Samples  # only what stands above the noise floor, without steady tones
+    voice: Samples  # without steady tones, or what stands little above them
     everything: Samples
 
 
@@ -36,7 +35,7 @@ def whiten(samples: Samples, is_speech: Array) -> White:
     tones = _stft(_steady_tones(spectra, counted / (level + floor), len(samples)))
     spectra = spectra - tones
     level = _level(spectra)
-    gate = (level / (level + _GATE * floor + _TONE_GATE * _level(tones[::_OVERLAP]).mean(axis=0))) ** 2
+    gate = (level / (level + _TONE_GATE * _level(tones[::_OVERLAP]).mean(axis=0))) ** 2
     return White(_inverse_stft(spectra * (counted * gate / np.sqrt(level)), len(samples)), everything)
 
 
@@ -68,6 +67,7 @@ def _frames(values: Array) -> Array:
 
 
 def _stft(samples: Samples) -> Array:
+    """SciPy's `ShortTimeFFT` takes about ten times as long, in either direction."""
     return np.asarray(fft.rfft(_frames(samples) * _WINDOW))
 
 
