@@ -49,7 +49,23 @@ def build_parser() -> argparse.ArgumentParser:
     watch.add_argument(
         "--settle-seconds", type=_positive(float), default=3, help="how long a file must stay unchanged (3)"
     )
-    watch.add_argument("--compact-seconds", type=_positive(float), default=900, help="how often to merge files (900)")
+    _add_running_options(watch)
+    watch.add_argument("--metrics-port", type=_port, metavar="N", help="answer /metrics, /healthz and /readyz there")
+    watch.add_argument("--metrics-host", default="127.0.0.1", metavar="ADDRESS", help="on this address (127.0.0.1)")
+
+    serve = command("serve", "serve:serve", "score uploads on request, over HTTP")
+    _add_job_options(serve, commits_at_once=True)
+    _add_address(serve, 8080, beyond_loopback="$DEEPSIFT_API_TOKEN")
+    serve.add_argument(
+        "--allow", action="append", default=[], metavar="PREFIX", help="fetch URIs under this folder or URL; repeatable"
+    )
+    serve.add_argument("--keep-flagged", metavar="DIR", help="keep the flagged uploads that came as bytes, for review")
+    serve.add_argument(
+        "--max-upload-mb", type=_positive(float), default=2000, metavar="MB", help="the largest body (2000)"
+    )
+    serve.add_argument("--max-waiting", type=_positive(int), default=100, metavar="N", help="the queue's length (100)")
+    _add_notify(serve, for_job=True)
+    _add_running_options(serve)
 
     compact = command("compact", "results:compact", "merge small result files and drop superseded rows")
     compact.add_argument("results", metavar="DIR")
@@ -78,9 +94,11 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("--no-images", action="store_true", help="open no uploads and show no faces")
     _add_models(report)
 
-    review = command("review", "review:review", "play uploads and record decisions, on a local web page")
+    review = command("review", "review:review", "play uploads and record decisions, on a web page")
     review.add_argument("results", metavar="DIR")
-    review.add_argument("--port", type=int, default=8765, metavar="N", help="on 127.0.0.1; 0 takes any free one (8765)")
+    _add_address(review, 8765, beyond_loopback="a proxy that signs in")
+    review.add_argument("--iap-audience", metavar="AUDIENCE", help="take the reviewer from Identity-Aware Proxy")
+    _add_notify(review)
     review.add_argument("--export", metavar="LABELS.csv", help="write the decisions as labels instead, and stop")
     _add_models(review)
 
@@ -125,17 +143,31 @@ def _add_models(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--models", default="starter", metavar="BUNDLE", help=_BUNDLE)
 
 
+def _add_address(parser: argparse.ArgumentParser, port: int, beyond_loopback: str) -> None:
+    parser.add_argument(
+        "--host", default="127.0.0.1", metavar="ADDRESS", help=f"any other needs {beyond_loopback} (127.0.0.1)"
+    )
+    parser.add_argument("--port", type=_port, default=port, metavar="N", help=f"0 takes any free one ({port})")
+
+
 def _add_labels(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("labels", nargs="+", type=Path, metavar="LABELS.csv", help="with label, and path or uri")
 
 
-def _add_job_options(parser: argparse.ArgumentParser, output: str = "DIR") -> None:
+def _add_job_options(parser: argparse.ArgumentParser, output: str = "DIR", *, commits_at_once: bool = False) -> None:
     parser.add_argument("--output", required=True, metavar=output)
     parser.add_argument("--workers", type=_positive(int), metavar="N", help="local workers (as cores and memory allow)")
-    parser.add_argument(
-        "--commit-seconds", type=_positive(float), help="the longest that a row waits (25; 5 for watch)"
-    )
+    parser.set_defaults(commit_seconds=None)
+    if not commits_at_once:
+        parser.add_argument(
+            "--commit-seconds", type=_positive(float), help="the longest that a row waits (25; 5 for watch)"
+        )
     _add_scan_options(parser)
+
+
+def _add_running_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--compact-seconds", type=_positive(float), default=900, help="how often to merge files (900)")
+    parser.add_argument("--log-format", choices=["text", "json"], default="text")
 
 
 def _add_notify(parser: argparse.ArgumentParser, *, for_job: bool = False) -> None:
@@ -165,6 +197,12 @@ def _positive(kind: Callable[[str], Number]) -> Callable[[str], Number]:
         return value
 
     return number
+
+
+def _port(text: str) -> int:
+    if not 0 <= (value := int(text)) < 2**16:
+        raise argparse.ArgumentTypeError(f"{text} is not a port")
+    return value
 
 
 def _share(text: str) -> float:

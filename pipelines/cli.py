@@ -11,6 +11,7 @@ from importlib import metadata
 
 from deepsift.pipelines.arguments import build_parser
 from deepsift.pipelines.exits import WORK_REMAINS, WRONG_USE, UsageError, cause_of
+from deepsift.pipelines.terminal import log_as_json, warn
 from deepsift.transforms.sources.links import redacted
 
 _QUIET_LIBRARIES = {
@@ -31,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(redacted(f"unrecognized arguments: {' '.join(rest)}"))
     arguments.beam_options = rest
     _configure_libraries(arguments)
+    if is_json := getattr(arguments, "log_format", None) == "json":
+        log_as_json()
     module, _, function = arguments.handler.partition(":")
     try:
         return int(getattr(importlib.import_module(f"deepsift.pipelines.commands.{module}"), function)(arguments))
@@ -42,7 +45,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if arguments.verbose:
             logging.getLogger(__name__).exception("the command failed")
-        print(f"deepsift: {cause_of(error)}", file=sys.stderr)
+        if is_json:
+            warn(cause_of(error))
+        else:
+            print(f"deepsift: {cause_of(error)}", file=sys.stderr)
         return WRONG_USE if _is_wrong_use(error) else WORK_REMAINS
 
 

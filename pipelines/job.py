@@ -31,12 +31,17 @@ class Job:
         return self.runner in _LOCAL_RUNNERS
 
     @property
+    def stays_to_the_end(self) -> bool:
+        """Whether the work ends with its launcher."""
+        return self.is_local or self.runner.startswith("dask")
+
+    @property
     def is_waited_for(self) -> bool:
         """Not if only its graph is wanted, as by a Flex Template's launcher."""
         only_graph = (
             self.options.view_as(GoogleCloudOptions).template_location or self.options.get_all_options()["dry_run"]
         )
-        return self.is_local or not (only_graph or self.options.view_as(StandardOptions).no_wait_until_finish)
+        return self.stays_to_the_end or not (only_graph or self.options.view_as(StandardOptions).no_wait_until_finish)
 
     def wait_for(self, result: PipelineResult) -> bool:
         if self.is_waited_for:

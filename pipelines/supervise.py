@@ -10,6 +10,8 @@ from typing import Any
 Ending = BaseException | signal.Signals | None
 Start = Callable[[Callable[[], object]], None]
 
+DRAIN_SECONDS = 18  # with the workers' leaving, within the 30 s that Kubernetes allows after SIGTERM
+
 _TICK_SECONDS = 0.2
 
 

@@ -72,9 +72,12 @@ class Scan:
             outcome = Deferred(upload, f"{type(error).__name__}: {error}")
         return Attempt(outcome, times.seconds, scanner.models.take_retries() if scanner else 0)
 
+    def load(self) -> None:
+        self._scanner().warm_up()
+
     def warm_up(self) -> None:
         with contextlib.suppress(Exception):  # a fault that lasts is met again by the first upload
-            self._scanner().warm_up()
+            self.load()
 
     def _scanner(self) -> Scanner:
         return shared_scanner(self.settings, self.work.model_version)

@@ -49,7 +49,7 @@ def estimate(uploads: Iterable[Upload], work: Work) -> Estimate:
         for _, upload in sample:
             stands_for = max(1, threshold / _weight(upload))
             all_weight += stands_for * _weight(upload)
-            if claims := _claims(upload, decoder):
+            if claims := claims_of(upload, decoder):
                 seconds = min(claims.seconds, work.max_seconds)
                 read_weight += stands_for * _weight(upload)
                 total.headers_read += 1
@@ -65,7 +65,7 @@ def _weight(upload: Upload) -> int:
     return (upload.size_bytes or 0) + _LEAST_WEIGHT_BYTES
 
 
-def _claims(upload: Upload, decoder: Decoder) -> Claims | None:
+def claims_of(upload: Upload, decoder: Decoder) -> Claims | None:
     """None if they cannot be had, and the other uploads must stand in."""
     try:
         opening = http.read_in_parts(upload.link, upload.size_bytes or 0) if upload.link else upload.open()

@@ -3,9 +3,9 @@
 PARTITION, DEFERRED, REJECTED, DECISIONS = "scan_date=", "_deferred", "_rejected", "_decisions"
 OUTBOX, ERASURES, ATTRIBUTES = "_outbox", "_erasures", "_attributes"
 DECISION_OUTBOX, CLAIMS = f"{DECISIONS}/outbox", f"{DECISIONS}/claims"
+REQUESTS, KEPT = "_requests", "_kept"
+BESIDE_ROWS = ATTRIBUTES, DECISIONS, DECISION_OUTBOX, DEFERRED, KEPT, OUTBOX, REJECTED, REQUESTS
 
 
 def is_our_output(output: str, uri: str) -> bool:
-    return uri.startswith(
-        tuple(f"{output}/{name}" for name in (PARTITION, DEFERRED, REJECTED, DECISIONS, OUTBOX, ERASURES, ATTRIBUTES))
-    )
+    return uri.startswith(tuple(f"{output}/{name}" for name in (PARTITION, ERASURES, *BESIDE_ROWS)))

@@ -13,6 +13,7 @@ from deepsift.transforms.results.near_misses import find_neighbours
 from deepsift.transforms.results.tombstones import Pair
 from deepsift.transforms.sources import links, storage
 from deepsift.transforms.sources.listing import spellings
+from deepsift.transforms.sources.received import is_received
 from deepsift.transforms.sources.upload import as_text
 
 _OLDEST_DAYS = 20_000
@@ -71,6 +72,8 @@ def _stored_names(given: str) -> set[str]:
     """As it was given, and as a scan would store it."""
     if not given:
         raise UsageError("--uri is empty")
+    if is_received(given):
+        return {given}
     if links.is_link(given):
         return {given, *links.stored_names(given)}
     name = storage.absolute(given)

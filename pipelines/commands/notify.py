@@ -1,4 +1,4 @@
-"""`--notify`, for `scan`, `watch` and `rescore`."""
+"""`--notify`, for the commands that send events."""
 
 import argparse
 import re
@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # `rescore` has no need of Beam
 
 
 def notify_from(arguments: argparse.Namespace, job: "Job | None" = None) -> Notify | None:
-    is_local = job is None or job.is_local
+    launcher_sends = job is None or job.stays_to_the_end
     target, secret_file = getattr(arguments, "notify", None), getattr(arguments, "notify_secret", None)
     of_all_rows = getattr(arguments, "notify_on", None) == "all"
     if of_all_rows and target is None:
@@ -24,22 +24,22 @@ def notify_from(arguments: argparse.Namespace, job: "Job | None" = None) -> Noti
     if target is None and secret_file is None:
         return None
     if target and re.fullmatch(r"projects/[^/]+/topics/[^/]+", target) and secret_file is None:
-        return Notify(Topic(target), from_workers=not is_local, of_all_rows=of_all_rows)
+        return Notify(Topic(target), from_workers=not launcher_sends, of_all_rows=of_all_rows)
     if not (target and links.is_link(target) and _has_host(target)):
         raise UsageError("--notify takes projects/PROJECT/topics/NAME or an https:// URL; --notify-secret is for a URL")
-    if not is_local and not secret_file:
+    if not launcher_sends and not secret_file:
         raise UsageError("a cluster's workers read the webhook's secret from a file; name it with --notify-secret")
     webhook = Webhook(target, secret_file and storage.absolute(secret_file))
     try:
         webhook.key()
     except FileNotFoundError:
         raise UsageError(f"{secret_file}: no such file") from None
-    return Notify(webhook, from_workers=not is_local, of_all_rows=of_all_rows)
+    return Notify(webhook, from_workers=not launcher_sends, of_all_rows=of_all_rows)
 
 
 def start_sending(job: "Job") -> Sender | None:
-    """For a local job. It begins with what earlier jobs left."""
-    return Sender(job.output, job.notify.receiver, warn).start() if job.notify and job.is_local else None
+    """For a job whose launcher stays. It begins with what earlier jobs left."""
+    return Sender(job.output, job.notify.receiver, warn).start() if job.notify and job.stays_to_the_end else None
 
 
 def finish_sending(job: "Job", sender: Sender | None) -> int:

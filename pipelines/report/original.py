@@ -8,7 +8,9 @@ from typing import Any, cast
 from cachetools import LRUCache, cached
 
 from deepsift.transforms.results.record import Record
+from deepsift.transforms.results.spool import KEPT_COPY
 from deepsift.transforms.sources import links
+from deepsift.transforms.sources.received import is_received
 from deepsift.transforms.sources.upload import Upload
 
 
@@ -17,6 +19,8 @@ class OriginalLostError(OSError):
 
 
 def original_of(record: Record) -> Upload:
+    if is_received(record.uri):
+        return _kept_copy(record)
     if links.is_link(record.uri) and "#" in record.uri:  # a digest stands in for the query
         raise OriginalLostError("The query of the original's link is not stored")
     upload = Upload.at(record.uri)
@@ -29,6 +33,14 @@ def original_of(record: Record) -> Upload:
     if upload.version != record.source_version and not _has_same_bytes(upload, record):
         raise OriginalLostError("The original has changed since the scan")
     return upload
+
+
+def _kept_copy(record: Record) -> Upload:
+    if not (place := record.fact(KEPT_COPY)):
+        raise OriginalLostError("The service did not keep this upload")
+    if (copy := Upload.at(place)).size_bytes != record.size_bytes:
+        raise OriginalLostError("The kept copy is gone")
+    return copy
 
 
 def _has_same_bytes(upload: Upload, record: Record) -> bool:

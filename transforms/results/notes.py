@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from deepsift.transforms.output_names import DECISION_OUTBOX, DEFERRED, OUTBOX, REJECTED
+from deepsift.transforms.output_names import DECISION_OUTBOX, DEFERRED, KEPT, OUTBOX, REJECTED, REQUESTS
 from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.tombstones import Subject, keys_of
 from deepsift.transforms.sources import storage
@@ -20,6 +20,7 @@ class Note(NamedTuple):
     file: str
     kind: str
     keys: pa.Table  # of one row
+    media: str | None  # a file with the upload's bytes, which goes with it
 
 
 def read_notes(output: str) -> Iterator[Note]:
@@ -28,12 +29,19 @@ def read_notes(output: str) -> Iterator[Note]:
             try:
                 content = json.loads(storage.read_bytes(file))
                 made_at = content["row"]["scanned_at"] if folder in (OUTBOX, DECISION_OUTBOX) else content["kept_at"]
-                note = Note(file, kind, keys_of([subject_of(content)], [datetime.fromisoformat(made_at)]))
+                keys = keys_of([subject_of(content)], [datetime.fromisoformat(made_at)])
+                note = Note(file, kind, keys, media_of(file, content))
             except FileNotFoundError:  # just dealt with
                 continue
             except (ValueError, KeyError, TypeError) as error:
                 raise ResultsError(f"{file} is damaged ({error!r}); delete it") from None
             yield note
+
+
+def media_of(file: str, note: Mapping[str, Any]) -> str | None:
+    """A bare name is that of a file beside the note."""
+    media: str | None = note.get("media")
+    return f"{file.rpartition('/')[0]}/{media}" if media and "/" not in media else media
 
 
 def event_subject(row: Mapping[str, Any]) -> Subject:
@@ -65,5 +73,7 @@ _KINDS: dict[str, tuple[str, Callable[[Mapping[str, Any]], Subject]]] = {
     OUTBOX: ("unsent event", lambda note: event_subject(note["row"])),
     DECISION_OUTBOX: ("unsent event", lambda note: event_subject(note["row"])),
     DEFERRED: ("deferred upload", lambda note: Subject.of(deferred_upload(note))),
+    REQUESTS: ("pending request", lambda note: Subject.of(deferred_upload(note))),
+    KEPT: ("kept upload", lambda note: Subject.of(deferred_upload(note))),
     REJECTED: ("rejected notice", rejected_subject),
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import pyarrow as pa
 
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.output_names import ATTRIBUTES, DECISION_OUTBOX, DECISIONS, DEFERRED, OUTBOX, REJECTED
+from deepsift.transforms.output_names import BESIDE_ROWS
 from deepsift.transforms.results.decisions import read_decision_file, read_decision_files, write_decision_file
 from deepsift.transforms.results.files import read_file, write_file
 from deepsift.transforms.results.later_attributes import attribute_files
@@ -15,6 +15,7 @@ from deepsift.transforms.results.layout import new_file, partitions, result_file
 from deepsift.transforms.results.leases import delete_abandoned_leases
 from deepsift.transforms.results.notes import read_notes
 from deepsift.transforms.results.reader import read_files
+from deepsift.transforms.results.spool import delete_leftovers
 from deepsift.transforms.results.tombstones import (
     KEYS,
     Erasures,
@@ -33,17 +34,19 @@ def sweep(output: str, own: Iterable[Tombstone] = ()) -> collections.Counter[str
     if erasures.tombstones:
         for note in read_notes(output):
             if erasures.cover(note.keys).any():
-                storage.delete(note.file)
+                for file in filter(None, [note.media, note.file]):
+                    storage.delete(file)
                 removed[note.kind] += 1
         removed["decision"] = remove_decisions(output, lambda log: erasures.cover(log, "decided_at"))
         for kind, list_files in ("row", result_files), ("attribute set", attribute_files):
             for uri, keys in read_files(output, KEYS, list_files=list_files):
                 removed[kind] += _rewrite(output, uri, erasures.cover(keys), "scanned_at", read_file, write_file)
         delete_expired(output, unsalted_too=True)
-    beside = (f"{output}/{name}" for name in (ATTRIBUTES, DECISIONS, DECISION_OUTBOX, DEFERRED, OUTBOX, REJECTED))
+    beside = (f"{output}/{name}" for name in BESIDE_ROWS)
     for folder in [*partitions(output), *beside]:
         storage.delete_abandoned_writes(folder)
     delete_abandoned_leases(output)
+    delete_leftovers(output)
     return +removed
 
 

@@ -17,7 +17,7 @@ import urllib3
 from fsspec.asyn import get_loop, sync
 from yarl import URL
 
-from deepsift.transforms.sources import addresses, links
+from deepsift.transforms.sources import addresses, allowed, links
 from deepsift.transforms.sources.addresses import Reach
 from deepsift.transforms.sources.links import LinkError
 
@@ -77,6 +77,7 @@ async def _follow(
 ) -> aiohttp.ClientResponse:
     cookies, reach = aiohttp.CookieJar(), None
     for _ in range(_MOST_REDIRECTS):
+        allowed.check(str(url))
         reaches = await asyncio.to_thread(addresses.reaches_of, url.raw_host or "")
         reach, proxy = addresses.allowed_reach(reaches, after_public=reach == Reach.PUBLIC), proxy_for(url)
         connector = _connector(asyncio.get_running_loop(), None if proxy else reach)
