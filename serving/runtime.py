@@ -1,32 +1,66 @@
 """ONNX Runtime sessions, set up for one worker per core."""
 
+import contextlib
 import ctypes
 import functools
+import sys
 from pathlib import Path
 
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from deepsift.serving.cache import cached_file
+from deepsift.serving.errors import ModelError
 
 _ERRORS_ONLY = 3
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_CUDA_OPTIONS = {
+    "cudnn_conv_algo_search": "HEURISTIC",  # or each new length of sound would start a search
+    "arena_extend_strategy": "kSameAsRequested",  # all workers share the GPU's memory
+    "use_tf32": "0",
+}
 
 # Keeps our sessions unreported where a host program loaded ONNX Runtime before its switch was set.
 onnxruntime.disable_telemetry_events()
 
 
+@functools.cache
 def has_gpu() -> bool:
-    return _CUDA in onnxruntime.get_available_providers()
+    """Whether ONNX Runtime was built for CUDA, and the driver shows this process a device."""
+    try:
+        return _CUDA in onnxruntime.get_available_providers() and ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
 
 
 def open_session(model: Path | bytes, *, allow_gpu: bool = False) -> onnxruntime.InferenceSession:
     """A single-threaded session: workers supply the parallelism, so more threads would compete."""
-    providers = [_CUDA, _CPU] if allow_gpu and has_gpu() else [_CPU]
     _release_freed_memory()
-    session = onnxruntime.InferenceSession(model, _options(), providers=providers)
+    if allow_gpu and has_gpu():
+        session = _gpu_session(model)
+    else:
+        session = onnxruntime.InferenceSession(model, _options(), providers=[_CPU])
     _release_freed_memory()
     return session
+
+
+def _gpu_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+    _load_cuda()
+    providers = [(_CUDA, _CUDA_OPTIONS), _CPU]
+    session = onnxruntime.InferenceSession(model, _options(), providers=providers, enable_fallback=False)
+    if _CUDA not in session.get_providers():
+        raise ModelError(
+            "onnxruntime-gpu cannot load CUDA's libraries; install 'onnxruntime-gpu[cuda,cudnn]', "
+            "or set CUDA_VISIBLE_DEVICES to nothing to scan on the CPU"
+        )
+    return session
+
+
+@functools.cache
+def _load_cuda() -> None:
+    """The libraries that pip installs are not on the loader's path. Complaints must not mix with a command's output."""
+    with contextlib.redirect_stdout(sys.stderr):
+        onnxruntime.preload_dlls(directory="")
 
 
 def unpacked(model: Path | bytes, name: str) -> Path | bytes:

@@ -1,7 +1,13 @@
-"""The cache's copies of models, which load sooner."""
+"""The cache's copies of models, which load sooner, and the choice between GPU and CPU."""
+
+import subprocess
+import sys
 
 import numpy as np
+import pytest
 
+from deepsift.serving import runtime
+from deepsift.serving.errors import ModelError
 from deepsift.serving.runtime import open_session, unpacked
 from deepsift.transforms.bundles import load_bundle
 
@@ -19,3 +25,21 @@ def test_a_cache_that_cannot_be_written_leaves_the_model_as_it_is(tmp_path, monk
     (tmp_path / "file").touch()
     monkeypatch.setenv("DEEPSIFT_CACHE", str(tmp_path / "file" / "cache"))
     assert unpacked(b"model", "name") == b"model"
+
+
+def test_a_build_for_cuda_that_sees_no_device_has_no_gpu(monkeypatch):
+    """Or it would run the integer models on the CPU in single precision, slowly and off their thresholds."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    program = (
+        "from deepsift.serving.runtime import has_gpu, onnxruntime;"
+        "onnxruntime.get_available_providers = lambda: ['CUDAExecutionProvider']; print(has_gpu())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+@pytest.mark.skipif(runtime.has_gpu(), reason="CUDA loads here")
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_gpu_that_cannot_be_used_is_not_silently_left_idle(monkeypatch):
+    monkeypatch.setattr(runtime, "has_gpu", lambda: True)
+    with pytest.raises(ModelError, match="cannot load CUDA"):
+        open_session(load_bundle().onnx("face_track"), allow_gpu=True)
