@@ -1,4 +1,4 @@
-"""The speech branch alone: what it flags in each data set after each treatment, and what it costs.
+"""The speech detector alone: what it flags in each data set after each treatment, and what it costs.
 
 Usage: python -m benchmarks.speech LABELS.csv TREATMENT... [--music FOLDER] [--by-method]
 """
