@@ -69,7 +69,8 @@ def measure_review(results: str) -> None:
             timed("a search by name", f"{items}?name=abc")
             timed("the random sample", f"{items}?view=sample")
             entry = timed("an upload", f"{items}/{key}")["entry"]
-            timed("a decision", f"{items}/{key}/decision", entry | {"decision": "forged", "seen": ""})
+            timed("a decision", f"{items}/{key}/decision", entry | {"decision": "forged", "note": "", "seen": ""})
+            timed("claiming the next upload", items.replace("/items", f"/next?after={key}"), {"any": 0})
             timed("the queue after it", items)
             print(f"memory: {psutil.Process(process.pid).memory_info().rss / MEGABYTE:.0f} MB")
         finally:

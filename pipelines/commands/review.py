@@ -1,13 +1,23 @@
 """`deepsift review`."""
 
 import argparse
+import os
+import signal
 import socket
+import sys
 import threading
 
+from deepsift.pipelines.commands.notify import notify_from
 from deepsift.pipelines.exits import DONE, UsageError, exit_now
 from deepsift.pipelines.review.index import Index
+from deepsift.pipelines.review.sign_in import SECRET_VARIABLE, SHORTEST_SECRET, SignIn, by_iap, by_shared_secret
+from deepsift.pipelines.terminal import warn
+from deepsift.transforms.results.decision_events import DECISION_EVENTS
+from deepsift.transforms.results.delivery import Sender
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.sources import storage
+
+_THREADS = 64  # a video that is open holds one
 
 
 def review(arguments: argparse.Namespace) -> int:
@@ -30,37 +40,62 @@ def _export(output: str, file: str) -> int:
     index.refresh()
     if index.problem:
         raise OSError(index.problem)
-    storage.write_atomically(
-        storage.absolute(file), labels_csv(index.snapshot, DecisionLog(output).by_item(index.snapshot))
-    )
+    storage.write_atomically(storage.absolute(file), labels_csv(DecisionLog(output).read(index.snapshot)))
     print(f"Wrote {file}")
     return DONE
 
 
 def _serve(output: str, arguments: argparse.Namespace) -> int:
+    sign_in, notify = _sign_in(arguments), notify_from(arguments)
     index, stop = Index(output), threading.Event()
     reader = threading.Thread(target=index.follow, args=[stop], daemon=True)
     reader.start()  # the rows are read while the rest is imported
 
-    from werkzeug.serving import make_server
+    import waitress
 
     from deepsift.pipelines.review.app import create_app
-    from deepsift.pipelines.review.guards import HOST
     from deepsift.transforms.bundles import load_bundle
 
     try:
-        with _listen(HOST, arguments.port) as listener:
-            app = create_app(output, index, load_bundle(arguments.models))
-            server = make_server(HOST, 0, app, threaded=True, fd=listener.fileno())
-            print(f"Reviewing {arguments.results} at http://{HOST}:{server.port}/ until Ctrl-C", flush=True)
-            server.serve_forever()
+        with _listen(arguments.host, arguments.port) as listener:
+            app = create_app(output, index, load_bundle(arguments.models), sign_in, notifies=notify is not None)
+            # So little is read ahead of a slow browser that no upload spills into a temporary file.
+            buffers = {"outbuf_high_watermark": 2**20, "outbuf_overflow": 2**26}
+            server = waitress.create_server(
+                app, sockets=[listener], threads=_THREADS, connection_limit=500, max_request_body_size=2**16, **buffers
+            )
+            if notify:
+                Sender(output, notify.receiver, warn, outbox=DECISION_EVENTS).start()
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+            host = f"[{arguments.host}]" if ":" in arguments.host else arguments.host
+            print(
+                f"Reviewing {arguments.results} at http://{host}:{listener.getsockname()[1]}/ until Ctrl-C", flush=True
+            )
+            server.run()
     finally:
         stop.set()
-    exit_now(DONE)  # every decision is stored before it is answered, so no request is worth waiting for
+    exit_now(DONE)  # a decision and its event are stored before it is answered, so nothing is worth waiting for
+
+
+def _sign_in(arguments: argparse.Namespace) -> SignIn | None:
+    secret = os.environ.get(SECRET_VARIABLE)
+    if arguments.iap_audience:
+        return by_iap(arguments.iap_audience)
+    if secret is not None:
+        if len(secret) < SHORTEST_SECRET:
+            raise UsageError(
+                f"{SECRET_VARIABLE} needs at least {SHORTEST_SECRET} characters, as from: openssl rand -hex 32"
+            )
+        return by_shared_secret(secret)
+    if arguments.host not in ("127.0.0.1", "localhost", "::1"):
+        raise UsageError(
+            f"--host {arguments.host} needs a proxy that signs moderators in; set {SECRET_VARIABLE} or --iap-audience"
+        )
+    return None
 
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port))
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
-        raise UsageError(f"cannot listen on port {port} ({error}); pass another --port, or 0 for any") from None
+        raise UsageError(f"cannot listen on {host}, port {port} ({error}); pass another --port, or 0 for any") from None

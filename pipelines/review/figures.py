@@ -1,14 +1,16 @@
 """What the decisions so far say about the flags, and about other thresholds."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from deepsift.pipelines.review.index import Snapshot
+from deepsift.pipelines.review.decided import Decided
+from deepsift.pipelines.review.queue import rows_of_items
+from deepsift.pipelines.review.sample import fair_sample
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.results.decisions import Choice, Decision
+from deepsift.transforms.results.decisions import Choice
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 
 _THRESHOLDS = (0.1, 0.3, FLAGGED_FROM, 0.6, 0.7, 0.8, 0.9, 0.99)
@@ -22,14 +24,6 @@ class Rate:
     @classmethod
     def of(cls, hits: Array) -> "Rate":
         return cls(int(hits.sum()), len(hits))
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Clopper and Pearson's, at 95%."""
-        from scipy import stats
-
-        low, high = stats.binomtest(self.count, self.total).proportion_ci()
-        return low, high
 
 
 @dataclass(frozen=True)
@@ -47,6 +41,7 @@ class AtThreshold:
 class Figures:
     choices: Counter[str | None]
     sampled: int
+    out_of_turn: int  # decided in the sample, but after an item that still waits
     thresholds: list[AtThreshold]
 
     @property
@@ -54,12 +49,10 @@ class Figures:
         return self.thresholds[_THRESHOLDS.index(FLAGGED_FROM)]
 
 
-def figures_of(snapshot: Snapshot, decisions: Mapping[int, Decision]) -> Figures:
+def figures_of(decided: Decided) -> Figures:
     """Re-uploads count once. An item without a score is never flagged, and cannot be a false alarm."""
-    of_items = np.full(len(snapshot.keys), -1.0)
-    np.maximum.at(of_items, snapshot.items, snapshot.scores)
-    made = {item: found for item, found in decisions.items() if found.decision}
-    scores, in_sample = of_items[list(made)], np.array([found.in_sample for found in made.values()], bool)
+    of_items, made, fair = decided.snapshot.item_scores, decided.decisions, fair_sample(decided)
+    scores, in_sample = of_items[list(made)], np.array([item in fair for item in made], bool)
     forged, genuine = (
         np.array([found.decision == choice for found in made.values()], bool)
         for choice in (Choice.FORGED, Choice.GENUINE)
@@ -77,4 +70,18 @@ def figures_of(snapshot: Snapshot, decisions: Mapping[int, Decision]) -> Figures
             recall=Rate.of(flagged[forged & in_sample]),
         )
 
-    return Figures(Counter(found.decision for found in made.values()), int(in_sample.sum()), [*map(at, _THRESHOLDS)])
+    out_of_turn = sum(found.in_sample for found in made.values()) - len(fair)
+    return Figures(Counter(found.decision for found in made.values()), len(fair), out_of_turn, [*map(at, _THRESHOLDS)])
+
+
+def evaluated(decided: Decided) -> dict[str, Any]:
+    """What `evaluate` says of the random sample in the exported labels, for its intervals."""
+    from deepsift.training.metrics import Scores, measure
+
+    snapshot = decided.snapshot
+    labelled = (item for item in fair_sample(decided) if decided.decisions[item].decision != Choice.UNSURE)
+    rows = rows_of_items(snapshot, labelled)
+    forged = np.array([decided.decisions[item].decision == Choice.FORGED for item in snapshot.items[rows]], bool)
+    scores, uris = snapshot.scores[rows], np.array(snapshot.rows["uri"].take(rows).to_pylist(), str)
+    judged = scores >= 0
+    return measure(Scores(forged[judged], scores[judged], uris[judged], uris[forged & ~judged]))

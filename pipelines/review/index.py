@@ -51,6 +51,13 @@ class Snapshot:
         return from_table(read_file(self._files[file], row=position))[0]
 
     @cached_property
+    def item_scores(self) -> Array:
+        """The highest of each item's copies."""
+        scores = np.full(len(self.keys), -1.0)
+        np.maximum.at(scores, self.items, self.scores)
+        return scores
+
+    @cached_property
     def reasons(self) -> list[str]:
         return sorted(pc.list_flatten(self.rows["reasons"]).unique().to_pylist())
 

@@ -1,6 +1,7 @@
 """How an upload is played: where to look first, which faces to mark, and whether the browser may try the original."""
 
-from dataclasses import dataclass
+import collections
+from dataclasses import astuple, dataclass
 
 from deepsift.pipelines.report.deciding import deciding_span
 from deepsift.pipelines.report.templates import timeline_seconds
@@ -14,12 +15,19 @@ _MOST_FACES = 500
 
 
 @dataclass(frozen=True)
+class Mark:
+    face: FaceTrack
+    is_suspect: bool
+    path: list[tuple[float, ...]]  # seconds, x, y, width and height, between which the player interpolates
+
+
+@dataclass(frozen=True)
 class Playback:
     seconds: float
     streams: int
     worst_seconds: float | None
     worst_stream: int
-    faces: list[tuple[FaceTrack, bool]]  # of the main picture, with whether each is suspect
+    faces: list[Mark]  # of the main picture
 
 
 def playback_of(record: Record, policy: Policy) -> Playback:
@@ -34,8 +42,11 @@ def playback_of(record: Record, policy: Policy) -> Playback:
     moment = worst or segment
     suspect = {span.track for score, span in deciding if score >= FLAGGED_FROM}
     elsewhere = {span.track for span in record.spans if span.stream}
+    paths = collections.defaultdict(list)
+    for position in record.face_positions:
+        paths[position.track].append((position.seconds, *astuple(position.box)))
     faces = [
-        (face, track in suspect or (face.score or 0) >= FLAGGED_FROM)
+        Mark(face, track in suspect or (face.score or 0) >= FLAGGED_FROM, paths[track] or [(0, *astuple(face.box))])
         for track, face in enumerate(record.faces)
         if track not in elsewhere
     ]
@@ -44,7 +55,7 @@ def playback_of(record: Record, policy: Policy) -> Playback:
         streams=1 + max((span.stream for span in record.spans), default=0),
         worst_seconds=moment.start_seconds if moment and moment.end_seconds else None,
         worst_stream=worst.stream if worst else 0,
-        faces=sorted(faces, key=lambda entry: not entry[1])[:_MOST_FACES],
+        faces=sorted(faces, key=lambda mark: not mark.is_suspect)[:_MOST_FACES],
     )
 
 

@@ -1,6 +1,6 @@
 """Which items a moderator is offered, and in what order."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.pipelines.report.overview import outcomes, upload_days
+from deepsift.pipelines.review.decided import Decided
 from deepsift.pipelines.review.index import Snapshot
 from deepsift.transforms.arrays import Array
-from deepsift.transforms.results.decisions import Choice, Decision
+from deepsift.transforms.results.decisions import Choice
 
 UNDECIDED, ANY = "undecided", "any"
 STATES = (UNDECIDED, *Choice, ANY)
@@ -25,24 +26,38 @@ class Filters:
     reason: str = ""
     media_type: str = ""
     name: str = ""
-    attribute: str = ""  # KEY or KEY=VALUE
+    attribute: str = ""  # a part of a key or of a value, or a part of a key, = and a whole value
     since: date | None = None
     until: date | None = None
 
 
-def queue(snapshot: Snapshot, decisions: Mapping[int, Decision], filters: Filters) -> Array:
-    """A row for each item of which some copy passes the filters, the most suspect first."""
-    rows, is_wanted = snapshot.rows, np.ones(len(snapshot.rows), bool)
-    if filters.state == UNDECIDED:
-        is_wanted &= ~rows_of_items(snapshot, (item for item, found in decisions.items() if found.decision))
-    elif filters.state != ANY:
-        is_wanted &= rows_of_items(snapshot, (item for item, d in decisions.items() if d.decision == filters.state))
+def queue(decided: Decided, filters: Filters, also: Iterable[int] = ()) -> Array:
+    """A row for each item of which some copy passes the filters, the most suspect first. `also` pass in any state."""
+    snapshot = decided.snapshot
+    states = np.full(len(snapshot.keys), filters.state in (UNDECIDED, ANY))
+    states[list(decided.decisions)] = [filters.state in (found.decision, ANY) for found in decided.decisions.values()]
+    states[list(also)] = True
+    return snapshot.leading_rows(states[snapshot.items] & passes(snapshot.rows, filters))
+
+
+def neighbours(decided: Decided, filters: Filters, item: int | None, *, backwards: bool, wraps: bool) -> Array:
+    """The items that follow one in the queue, from the place that it has or had before it was decided."""
+    items = decided.snapshot.items[queue(decided, filters, [] if item is None else [item])]
+    if not len(places := np.flatnonzero(items == item)):
+        return np.asarray(items)
+    before, after = items[: places[0]], items[places[0] + 1 :]
+    return np.asarray(before[::-1] if backwards else np.concatenate([after, before]) if wraps else after)
+
+
+def passes(rows: pa.Table, filters: Filters) -> Array:
+    """For each row, whether it passes every filter but the state."""
+    is_wanted = np.ones(len(rows), bool)
     if filters.outcome:
         is_wanted &= _mask(pc.equal(outcomes(rows), filters.outcome))
     if filters.media_type:
         is_wanted &= _mask(pc.equal(rows["media_type"], filters.media_type))
     if filters.name:
-        is_wanted &= _mask(pc.match_substring(rows["uri"], filters.name, ignore_case=True))
+        is_wanted &= _mask(_contains(rows["uri"], filters.name))
     if filters.since:
         is_wanted &= _mask(pc.greater_equal(upload_days(rows), filters.since))
     if filters.until:
@@ -51,47 +66,40 @@ def queue(snapshot: Snapshot, decisions: Mapping[int, Decision], filters: Filter
         is_wanted &= _any_in(rows["reasons"], pc.equal(pc.list_flatten(rows["reasons"]), filters.reason))
     if filters.attribute:
         is_wanted &= _has_attribute(rows["attributes"], filters.attribute)
-    return snapshot.leading_rows(is_wanted)
+    return is_wanted
 
 
-def random_sample(snapshot: Snapshot, decisions: Mapping[int, Decision], count: int) -> Array:
-    """Rows of the next items to draw. Their keys are hashes, so the order is random, and the same in every window.
-
-    An item that was decided in the queue is drawn like any other. Passing it by would leave the sample
-    without the most suspect uploads.
-    """
-    drawn = [item for item, found in decisions.items() if found.decision and found.in_sample]
-    if not len(snapshot.keys):
-        return np.empty(0, int)
-    first = pc.bottom_k_unstable(snapshot.keys, count + len(drawn)).to_numpy()
-    rows = snapshot.leading_rows(rows_of_items(snapshot, first[~np.isin(first, drawn)][:count]))
-    return np.asarray(rows[pc.sort_indices(snapshot.keys.take(snapshot.items[rows])).to_numpy()])
-
-
-def listed(snapshot: Snapshot, decisions: Mapping[int, Decision], rows: Array) -> list[dict[str, Any]]:
+def listed(decided: Decided, rows: Array) -> list[dict[str, Any]]:
     """What the list shows of each row."""
+    snapshot = decided.snapshot
     table, items = snapshot.rows.take(rows), snapshot.items[rows].tolist()
     table = table.select(["uri", "score", "reasons", "media_type"]).append_column("outcome", outcomes(table))
     return [
-        row | {"key": snapshot.keys[item].as_py(), "copies": snapshot.copies[item], "decided": decisions.get(item)}
+        row
+        | {"key": snapshot.keys[item].as_py(), "copies": snapshot.copies[item], "decided": decided.decisions.get(item)}
         for row, item in zip(table.to_pylist(), items, strict=True)
     ]
 
 
 def rows_of_items(snapshot: Snapshot, items: Iterable[int]) -> Array:
-    """For each row, whether it is a copy of one of these."""
+    """The most suspect copy of each."""
     is_chosen = np.zeros(len(snapshot.keys), bool)
     is_chosen[list(items)] = True
-    return np.asarray(is_chosen[snapshot.items])
+    return snapshot.leading_rows(is_chosen[snapshot.items])
 
 
 def _has_attribute(attributes: pa.ChunkedArray, wanted: str) -> Array:
-    key, has_value, value = (part.strip() for part in wanted.partition("="))
-    pairs = pc.list_flatten(attributes)
-    matches = pc.equal(pc.struct_field(pairs, "key"), key)
-    return _any_in(
-        attributes, pc.and_(matches, pc.equal(pc.struct_field(pairs, "value"), value)) if has_value else matches
-    )
+    keys, values = (pc.struct_field(pc.list_flatten(attributes), name) for name in ("key", "value"))
+    matches = pc.or_(_contains(keys, wanted), _contains(values, wanted))
+    if "=" in wanted:  # account 1 is not account 12
+        key, _, value = (part.strip() for part in wanted.partition("="))
+        is_value = pc.equal(pc.utf8_lower(values), pc.utf8_lower(value))
+        matches = pc.or_(matches, pc.and_(_contains(keys, key), is_value) if value else _contains(keys, key))
+    return _any_in(attributes, matches)
+
+
+def _contains(texts: pa.ChunkedArray, part: str) -> pa.ChunkedArray:
+    return pc.match_substring(texts, part, ignore_case=True)
 
 
 def _any_in(lists: pa.ChunkedArray, matches: pa.ChunkedArray) -> Array:

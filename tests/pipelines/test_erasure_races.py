@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from deepsift.pipelines.review.decided import ConflictError, DecisionLog, Entry, ErasedError, stamp
+from deepsift.pipelines.review.decided import ConflictError, DecisionLog, Entry, ErasedError
 from deepsift.pipelines.review.index import Index
 from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle
@@ -56,7 +56,7 @@ def test_two_erasures_beside_commits_rescoring_compaction_decisions_and_deliveri
     output = str(tmp_path) if place == "folder" else request.getfixturevalue("s3_bucket")
     chance, stop, numbers = random.Random(seed), threading.Event(), itertools.count()
     receiver = Receiver(lambda: stop.wait(chance.choice([0, 0, 0, 0.01, 0.01, 0.3])))
-    notify, index, log = Notify(receiver, from_workers=False), Index(output), DecisionLog(output)
+    notify, index, log = Notify(receiver, from_workers=False), Index(output), DecisionLog(output, notifies=True)
     bundles = itertools.cycle([bundle_with(1), bundle_with(2.4)])
 
     def commit():
@@ -66,7 +66,12 @@ def test_two_erasures_beside_commits_rescoring_compaction_decisions_and_deliveri
     def review():
         for row, item in enumerate(snapshot.items):
             with contextlib.suppress(ConflictError, ErasedError):
-                log.decide(snapshot, [row], Entry("forged"), stamp(log.by_item(snapshot).get(item)))
+                log.add(
+                    snapshot,
+                    [row],
+                    Entry("forged", note=snapshot.rows["uri"][row].as_py()),
+                    log.read(snapshot).stamp(item),
+                )
 
     def erase(user, delay):
         time.sleep(delay)

@@ -3,6 +3,13 @@ import { ask } from "./requests.js";
 const LARGEST_DRIFT_SECONDS = 0.5;
 const FACE_MARGIN_SECONDS = 0.2; // faces are searched for about three times a second
 
+function boxAt(path, seconds) {
+  const [from, ...before] = path.findLast(([at]) => at <= seconds) ?? path[0];
+  const [to, ...after] = path.find(([at]) => at > seconds) ?? path.at(-1);
+  const share = to > from ? (seconds - from) / (to - from) : 0;
+  return before.map((value, index) => value + share * (after[index] - value));
+}
+
 /** Shows one upload: the original if the browser plays it as it was scanned, or else converted parts of it. */
 export class Player {
   #part = null; // which converted part is loaded or on its way
@@ -16,13 +23,15 @@ export class Player {
     this.seconds = Number(root.dataset.seconds);
     this.partSeconds = Number(root.dataset.partSeconds);
     this.media = root.querySelector("video, img");
-    this.faces = [...root.querySelectorAll(".face")];
+    this.faces = [...root.querySelectorAll(".face")].map((mark) => ({ mark, path: JSON.parse(mark.dataset.path) }));
     this.note = root.querySelector("#player-note");
     this.clock = root.querySelector("#clock");
     this.controls = Object.fromEntries([...root.querySelectorAll("[name]")].map((control) => [control.name, control]));
     this.controls.marks?.addEventListener("input", () => this.#draw());
+    for (const part of [this.media, this.controls.play ?? this.controls.enlarge]) part.addEventListener("click", () => this.toggle());
     if (this.isStill) this.#fetch("still");
     else this.#startVideo();
+    this.#draw();
   }
 
   get isStill() {
@@ -33,8 +42,13 @@ export class Player {
     return this.media.readyState ? this.#offset + this.media.currentTime : this.#wanted;
   }
 
+  /** Plays or pauses, or enlarges a still. */
   toggle() {
-    if (this.isStill) return;
+    if (this.isStill) {
+      this.media.parentElement.style.setProperty("--pixels", `${this.media.naturalWidth}px`);
+      this.controls.enlarge.ariaPressed = this.media.closest("article").classList.toggle("enlarged");
+      return;
+    }
     this.#isPlaying = !this.#isPlaying;
     if (this.#isPlaying && this.media.ended) this.seek(0);
     else this.#resume();
@@ -75,14 +89,17 @@ export class Player {
 
   #startVideo() {
     const { media, controls } = this;
-    controls.play.addEventListener("click", () => this.toggle());
     controls.worst?.addEventListener("click", () => this.playWorst());
     controls.position.addEventListener("input", () => this.seek(Number(controls.position.value)));
     for (const choice of [controls.stream, controls.converted]) {
       choice.addEventListener("input", () => this.seek(this.position));
     }
-    media.addEventListener("click", () => this.toggle());
     media.addEventListener("timeupdate", () => this.#draw());
+    const follow = () => {
+      this.#draw();
+      media.requestVideoFrameCallback?.(follow);
+    };
+    media.requestVideoFrameCallback?.(follow);
     media.addEventListener("playing", () => this.#prepareNextPart());
     media.addEventListener("loadedmetadata", () => {
       const isWhole = media.videoWidth || media.parentElement.hidden;
@@ -136,10 +153,11 @@ export class Player {
 
   #draw() {
     const { position, controls } = this;
-    for (const face of this.faces) {
-      const secondsAway = Math.max(face.dataset.start - position, position - face.dataset.end);
+    for (const { mark, path } of this.faces) {
+      const secondsAway = Math.max(mark.dataset.start - position, position - mark.dataset.end);
       const isThere = this.isStill || (controls.stream.value === "0" && secondsAway < FACE_MARGIN_SECONDS);
-      face.hidden = !controls.marks.checked || !isThere;
+      mark.hidden = !controls.marks.checked || !isThere;
+      if (!mark.hidden) boxAt(path, position).forEach((value, index) => mark.style.setProperty(`--${"xywh"[index]}`, value));
     }
     if (this.isStill) return;
     controls.position.value = position;
