@@ -33,9 +33,12 @@ class _Task(NamedTuple):
 
 
 class Workers:
-    """`job.workers` processes, and a spare one for quick uploads and those that would wait behind far larger ones."""
+    """`job.workers` processes, and a spare one for quick uploads. `by_size`, one behind far larger ones is quick."""
 
-    def __init__(self, job: Job, *, newest_first: bool = False, keep_in: str | None = None) -> None:
+    def __init__(
+        self, job: Job, *, newest_first: bool = False, by_size: bool = True, keep_in: str | None = None
+    ) -> None:
+        self._by_size = by_size
         self._job, self._scan = job, Scan(job.settings, job.work, outlast_outages=True)
         self._task = ScanAndCommit(self._scan, job.output, job.notify, keep_in)
         self._unfinished: dict[str, _Task] = {}
@@ -69,7 +72,7 @@ class Workers:
             if self._is_closed:
                 task.outcome.cancel()
                 return task.outcome
-            if is_quick or self._is_behind_larger(upload):
+            if is_quick or (self._by_size and self._is_behind_larger(upload)):
                 self._waiting_quick.put(upload.key)
             self._waiting.put(upload.key)
             self._unfinished[upload.key] = task

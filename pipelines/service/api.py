@@ -123,8 +123,8 @@ async def _answer(scans: Scans, state: State, wait: float, if_gone: HTTPExceptio
     while isinstance(state, Due) and (left := deadline - time.monotonic()) > 0 and not scans.is_closed:
         if state.end:
             ended, _ = await asyncio.wait([asyncio.wrap_future(state.end)], timeout=left)
-            if ended:
-                state = ended.pop().result()
+            if ended and (outcome := ended.pop().result()):  # otherwise it is erased, or another replica was quicker
+                state = outcome
                 continue
         else:
             await asyncio.sleep(min(left, _POLL_SECONDS))

@@ -30,6 +30,7 @@ from deepsift.transforms.sources.received import ReceivedUpload
 from deepsift.transforms.sources.upload import Upload
 
 _QUICK_SECONDS = 20  # of a clip that may use the spare worker
+_QUICK_BYTES = 4 * 2**20  # if its header gives no length
 _FETCHES = 20  # of a URI that gives no file, such as an expired link
 _PRESENCE_SECONDS, _ADOPTION_SECONDS, _REFRESH_SECONDS = 10, 5, 300
 _LOCKS = 64
@@ -64,7 +65,7 @@ class Scans:
     def __init__(self, job: Job, prefixes: Sequence[str], keep_in: str | None) -> None:
         self.output, self.prefixes, self._work = job.output, tuple(prefixes), job.work
         self.rows_stored, self.is_stopping, self.is_closed = 0, False, False
-        self._workers, self._decoder = Workers(job, keep_in=keep_in), Decoder(job.settings.limits)
+        self._workers, self._decoder = Workers(job, by_size=False, keep_in=keep_in), Decoder(job.settings.limits)
         self.spool, self._rows, self._later = Spool(job.output), Rows(job.output), LaterAttributes(job.output)
         self._taken: dict[str, _Taken] = {}
         self._locks = [threading.RLock() for _ in range(_LOCKS)]
@@ -93,17 +94,20 @@ class Scans:
     def accept(self, request: Request) -> State:
         """Once this returns, the request outlasts a kill. Its bytes are deleted unless they are still needed."""
         upload, key = request.upload, request.upload.key
-        with self._lock(key), self.spool.exclusively():
-            earlier = self.spool.get(key)  # before the rows, since a row is stored before its note goes
-            record = None if earlier else self._settling_row(upload)
-            is_new = not (earlier or record) and self.spool.add(request)
-            must_submit = is_new and self._take(key)
-            state = self._due(key) if earlier or is_new else record
+        is_new = False
+        try:
+            with self._lock(key), self.spool.exclusively():
+                earlier = self.spool.get(key)  # before the rows, since a row is stored before its note goes
+                record = None if earlier else self._settling_row(upload)
+                is_new = not (earlier or record) and self.spool.add(request)
+                must_submit = is_new and self._take(key)
+                state = self._due(key) if earlier or is_new else record
+        finally:
+            if not is_new:
+                self.spool.release(request)
         if must_submit:
             self._submit(request)
-        if request.media and not is_new:
-            storage.delete(request.media)
-        elif state and not is_new:  # the same URI, perhaps for another user, by whom `forget` must find it too
+        if state and not (is_new or request.media):  # perhaps for another user, by whom `forget` must find it too
             known = [(each.key, each.value) for each in record.attributes] if record else []
             if not set(upload.attribute_pairs) <= {*known, *(earlier.upload.attribute_pairs if earlier else ())}:
                 self._later.add(upload)
@@ -135,7 +139,7 @@ class Scans:
         return self._taken.setdefault(key, taken) is taken
 
     def _adopt(self) -> None:
-        for request in () if self.is_stopping else self.spool.adopt():
+        for request in () if self.is_stopping else self.spool.adopt(self._taken):
             with self._lock(request.upload.key):
                 must_submit = self._take(request.upload.key)
             if must_submit:
@@ -146,8 +150,9 @@ class Scans:
         try:
             with self._lock(key):
                 request = self.spool.get(key)
-                if not request or (record := self._settling_row(request.upload)):
-                    return self._end(key, request, record if request else None)
+                record = self._settling_row(request.upload) if request else None
+                if record or not request:
+                    return self._end(key, request, record)
             self._submit(request)
         except Exception as error:
             self._try_later(key, cause_of(error))
@@ -171,7 +176,7 @@ class Scans:
         """By its header, since a photo can have more bytes than a long video."""
         with contextlib.suppress(Exception), allowed.only_under(self.prefixes):  # the scan will meet the fault again
             claims = claims_of(upload, self._decoder)
-            return claims is not None and claims.seconds <= _QUICK_SECONDS
+            return claims.seconds <= _QUICK_SECONDS if claims else (upload.size_bytes or 0) <= _QUICK_BYTES
         return False
 
     def _on_outcome(self, request: Request, future: Future[Outcome | None]) -> None:
@@ -180,7 +185,7 @@ class Scans:
         key, outcome = request.upload.key, future.result()
         try:
             with self._lock(key):
-                noted = self.spool.get(key)
+                noted = self.spool.release(request)
                 if isinstance(outcome, Record):
                     self._on_row(request.upload, outcome)
                     self._end(key, noted, outcome)

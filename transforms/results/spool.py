@@ -12,7 +12,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import IO
@@ -94,15 +94,26 @@ class Spool:
         if request.media:
             storage.delete(request.media)
 
-    def adopt(self) -> Iterator[Request]:
-        """The requests of the replicas that are gone."""
-        present = _present_replicas(self._folder)
+    def release(self, request: Request) -> Request | None:
+        """Delete its bytes unless the note of its upload names them, and give what that note says."""
+        noted = self.get(request.upload.key)
+        if request.media and not (noted and noted.media == request.media):
+            storage.delete(request.media)
+        return noted
+
+    def adopt(self, taken: Container[str]) -> Iterator[Request]:
+        """The requests that nobody works on: those of replicas that are gone, and this one's that are not `taken`."""
+        others = _present_replicas(self._folder) - {self._replica}
         for note in storage.list_names(self._folder, ".json"):
+            if os.path.basename(note).removesuffix(".json") in taken:
+                continue
             with self.exclusively():
-                request = _read_note(note)
-                if not request or request.replica in present or _is_present(self._folder, request.replica):
+                if not (request := _read_note(note)) or request.replica in others:
                     continue
-                is_added = self.add(request)
+                is_own = request.replica == self._replica
+                if not is_own and _is_present(self._folder, request.replica):  # it has just started
+                    continue
+                is_added = is_own or self.add(request)
             if is_added:
                 yield request
             else:
