@@ -25,7 +25,7 @@ def forget(arguments: argparse.Namespace) -> int:
     if bool(arguments.uri or arguments.attribute) == (arguments.older_than is not None):
         raise UsageError("say what to erase: either uploads, by --uri and --attribute, or an age, by --older-than")
     attributes = list(map(_pair, arguments.attribute))
-    uris = {given: set(map(as_text, _stored_names(given))) for given in arguments.uri}
+    uris = {given: set(map(as_text, names_of(given))) for given in arguments.uri}
     entries = [] if os.path.isfile(output) else storage.list_names(output)
     is_new = not entries and os.path.isdir(output)  # a job may be scanning its first upload
     if not is_new and not any(is_our_output(output, entry) for entry in entries):
@@ -68,7 +68,7 @@ def _listed(title: str, names: Iterable[str]) -> str:
     return f"; {title}: {', '.join(shown[:_MOST_SHOWN])}{more}" if shown else ""
 
 
-def _stored_names(given: str) -> set[str]:
+def names_of(given: str) -> set[str]:
     """As it was given, and as a scan would store it."""
     if not given:
         raise UsageError("--uri is empty")

@@ -8,7 +8,9 @@ from deepsift.pipelines.terminal import warn
 from deepsift.transforms.results import compaction
 from deepsift.transforms.results.delivery import Sender
 from deepsift.transforms.results.layout import result_files
-from deepsift.transforms.sources import storage
+from deepsift.transforms.results.record import Record
+from deepsift.transforms.sources import links, storage
+from deepsift.transforms.sources.upload import as_text
 
 
 def compact(arguments: argparse.Namespace) -> int:
@@ -34,12 +36,33 @@ def rescore(arguments: argparse.Namespace) -> int:
 
 
 def report(arguments: argparse.Namespace) -> int:
-    from deepsift.pipelines.report.page import render_report
+    from deepsift.pipelines.report.page import render_case, render_report
 
-    page = render_report(results_folder(arguments), arguments.models, arguments.top, images=not arguments.no_images)
-    storage.write_atomically(storage.absolute(arguments.output), page.encode())
-    print(f"Wrote {arguments.output}")
+    if arguments.uri is None and not arguments.output:
+        raise UsageError("say where to write the report, with --output FILE")
+    folder, images, file = results_folder(arguments), not arguments.no_images, arguments.output
+    if arguments.uri is None:
+        page = render_report(folder, arguments.models, arguments.top, images=images)
+    else:
+        record = _record_named(folder, arguments.uri)
+        page = render_case(folder, record, arguments.models, images=images)
+        file = file or f"case-{record.scan_id[:12]}.html"
+    storage.write_atomically(storage.absolute(file), page.encode())
+    print(f"Wrote {file}")
     return DONE
+
+
+def _record_named(folder: str, given: str) -> Record:
+    from deepsift.pipelines.commands.forget import names_of
+    from deepsift.pipelines.report.appeal import records_named
+
+    records = records_named(folder, set(map(as_text, names_of(given))))
+    records = [record for record in records if record.uri == given] or records
+    if not records:
+        raise UsageError(f"no upload is stored as {links.redacted(given)}")
+    if len(records) > 1:
+        raise UsageError(f"--uri fits several uploads; name one of {', '.join(record.uri for record in records)}")
+    return records[0]
 
 
 def results_folder(arguments: argparse.Namespace, *, may_be_empty: bool = False) -> str:

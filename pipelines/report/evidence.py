@@ -11,13 +11,15 @@ from deepsift.pipelines.report.deciding import deciding_span
 from deepsift.pipelines.report.original import OriginalLostError, original_of
 from deepsift.serving.bundle import Bundle
 from deepsift.transforms.arrays import Image
-from deepsift.transforms.detectors.evidence import Case
+from deepsift.transforms.detectors.evidence import Case, fitted
 from deepsift.transforms.detectors.interface import known_detectors
 from deepsift.transforms.errors import UploadError
 from deepsift.transforms.media.decoder import Decoder, Media
-from deepsift.transforms.results.record import Record
+from deepsift.transforms.results.record import MediaType, Record
 from deepsift.transforms.verdicts.policy import Policy
 from deepsift.transforms.work import model_versions
+
+_STILL_PIXELS = 1600
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,14 @@ class Picture:
     caption: str
     source: str  # a data: URI
     heat: str | None = None
+    clean: str | None = None
 
 
 @dataclass
 class Evidence:
     pictures: dict[str, list[Picture]] = field(default_factory=dict)  # by branch
     note: str | None = None
+    still: str | None = None  # the whole of an upload that is one picture
 
 
 class Illustrator:
@@ -39,12 +43,16 @@ class Illustrator:
         self._policy, self._versions = Policy.from_json(bundle.policy), model_versions(bundle)
         self._network = functools.cache(self._load_network)
 
-    def illustrate(self, record: Record) -> Evidence:
+    def illustrate(self, record: Record, *, with_still: bool = False) -> Evidence:
         try:
             upload = original_of(record)
             has_weights = record.model_version in self._versions
-            pictures = {}
+            pictures, still = {}, None
             with upload.open() as file:
+                if with_still and record.media_type == MediaType.IMAGE:
+                    with self._decoder.open(file) as media:
+                        media.first_frame()
+                        still = _data_uri(fitted(media.pixels(), _STILL_PIXELS))
                 for branch in (entry.branch for entry in record.scores if entry.branch in known_detectors()):
                     with self._decoder.open(file) as media:
                         pictures[branch] = self._pictures(record, branch, media, has_weights)
@@ -54,7 +62,8 @@ class Illustrator:
             return Evidence(note=f"The original cannot be read, so there are no pictures: {error}")
         return Evidence(
             pictures,
-            None if has_weights else "Other weights scored this upload. Pass their bundle as --models for heat maps.",
+            None if has_weights else "Other models scored this upload, so nothing is marked in red. See --models.",
+            still,
         )
 
     def _pictures(self, record: Record, branch: str, media: Media, has_weights: bool) -> list[Picture]:
@@ -62,7 +71,11 @@ class Illustrator:
             return []
         case = Case(record, *deciding, media, self._network if has_weights else None)
         return [
-            Picture(figure.caption, _data_uri(figure.image), None if figure.heat is None else _data_uri(figure.heat))
+            Picture(
+                figure.caption,
+                _data_uri(figure.image),
+                *(None if other is None else _data_uri(other) for other in (figure.heat, figure.clean)),
+            )
             for figure in known_detectors()[branch].figures(case)
         ]
 

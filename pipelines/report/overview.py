@@ -1,4 +1,7 @@
-"""Totals over a results folder. Whatever its size, they take a bounded amount of page."""
+"""Totals over a results folder. Whatever its size, they take a bounded amount of page.
+
+Arrow reads the files, since DuckDB would take a damaged page's values without checking its checksum.
+"""
 
 import contextlib
 from dataclasses import dataclass
@@ -8,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deepsift.transforms.results.current import SCAN_KEYS
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.reader import read_files, read_results
-from deepsift.transforms.results.record import OUTCOMES, Record, from_table
+from deepsift.transforms.results.record import OUTCOMES, SCHEMA, Record, from_table
 
 QUEUE_LENGTH = 1000
 
@@ -19,18 +23,17 @@ _BINS = 20
 _COLUMNS = [
     "scan_id",
     "uri",
-    "source_version",
     "uploaded_at",
     "scanned_at",
     "status",
     "verdict",
     "error_code",
-    "error_message",
     "abstentions",
     "model_version",
     "score",
     "scores",
 ]
+_QUEUE_COLUMNS = [*SCAN_KEYS, "error_message", "reasons", "facts", "attributes"]  # read only for the rows shown
 
 Row = dict[str, Any]
 
@@ -72,7 +75,7 @@ def survey(output: str) -> Overview:
         failures=_counts(table.filter(pc.is_valid(table["error_code"])), "status", "error_code"),
         abstentions=_counts(abstentions.filter(pc.is_null(abstentions["signal"])), "branch", "reason"),
         versions=[row["model_version"] for row in _counts(table, "model_version")],
-        queue=_queue(table),
+        queue=_queue(output, table),
     )
 
 
@@ -87,29 +90,36 @@ def upload_days(table: pa.Table) -> pa.ChunkedArray:
 
 
 def whole_records(output: str, rows: list[Row]) -> list[Record]:
-    """The records behind some rows of the queue. Only the files that hold them are read in full."""
-    wanted = {(row["scan_id"], row["scanned_at"]): index for index, row in enumerate(rows)}
-    ids = pa.array([row["scan_id"] for row in rows], pa.string())
-    found: dict[int | None, Record] = {}
+    """The records behind some rows of the queue."""
+    return from_table(_looked_up(output, rows, SCHEMA.names))
+
+
+def _looked_up(output: str, rows: list[Row], columns: list[str]) -> pa.Table:
+    """More columns of those of the rows that are still stored, in their order. Only files that hold one are read."""
+    ids, tables = pa.array([row["scan_id"] for row in rows], pa.string()), [SCHEMA.empty_table().select(columns)]
     for uri, keys in read_files(output, ["scan_id"]) if rows else ():
         if pc.any(is_wanted := pc.is_in(keys["scan_id"], ids)).as_py():
             with contextlib.suppress(FileNotFoundError):  # compacted away, so a later file has them
-                found |= {
-                    wanted.get((record.scan_id, record.scanned_at)): record
-                    for record in from_table(read_file(uri).filter(is_wanted))
-                }
-    return [found[index] for index in range(len(rows)) if index in found]
+                tables.append(read_file(uri, columns).select(columns).filter(is_wanted))
+    table = pa.concat_tables(tables)
+    places = {key: at for at, key in enumerate(zip(*(table[name].to_pylist() for name in SCAN_KEYS), strict=True))}
+    found = [places.get((row["scan_id"], row["scanned_at"])) for row in rows]
+    return table.take(pa.array(found, pa.int64()).drop_null())
 
 
-def _queue(table: pa.Table) -> list[Row]:
+def _queue(output: str, table: pa.Table) -> list[Row]:
     """The most suspect uploads, and some of each outcome that has no score or an incomplete one."""
     order = pc.sort_indices(table.select(["score", "uri"]), [("score", "descending"), ("uri", "ascending")]).to_numpy()
     is_shown = np.arange(len(order)) < QUEUE_LENGTH
     in_order = table["outcome"].take(order)
     for outcome in ("partial", "failed", "inconclusive"):
         is_shown[np.flatnonzero(pc.equal(in_order, outcome).to_numpy())[: QUEUE_LENGTH // 10]] = True
-    rows = table.take(order[is_shown]).to_pylist()
-    return [row | {"scores": {entry["branch"]: entry["score"] for entry in row["scores"]}} for row in rows]
+    rows = {row["scan_id"]: row for row in table.take(order[is_shown]).to_pylist()}
+    for row in rows.values():
+        row["scores"] = {entry["branch"]: entry["score"] for entry in row["scores"]}
+    return [
+        rows[more["scan_id"]] | more for more in _looked_up(output, list(rows.values()), _QUEUE_COLUMNS).to_pylist()
+    ]
 
 
 def _counts(table: pa.Table, *keys: str) -> list[Row]:

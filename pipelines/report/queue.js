@@ -2,16 +2,19 @@ const [table, search, outcome, branch, shown] =
   ["uploads", "search", "outcome", "branch", "shown"].map((id) => document.getElementById(id));
 const rows = [...table.tBodies[0].rows];
 const headers = [...table.tHead.rows[0].cells];
-const cases = [...document.querySelectorAll(".case")];
+const cases = new Map(rows.map((row) => [row, document.getElementById(row.querySelector("a")?.hash.slice(1))]));
+const folded = (text) => text.toLowerCase().normalize().replaceAll("_", " ");
 
 function filter() {
-  const wanted = search.value.trim().toLowerCase().normalize();
+  const wanted = folded(search.value).split(/\s+/);
   for (const row of rows) {
+    const text = folded(`${row.cells[0].textContent} ${row.dataset.search}`);
     row.hidden = !(
-      row.cells[0].textContent.toLowerCase().normalize().includes(wanted) &&
+      wanted.every((word) => text.includes(word)) &&
       (!outcome.value || row.dataset.outcome === outcome.value) &&
       row.dataset.flagged.includes(branch.value)
     );
+    cases.get(row)?.toggleAttribute("hidden", row.hidden);
   }
   shown.value = rows.filter((row) => !row.hidden).length;
 }
@@ -30,16 +33,24 @@ function sortBy(header) {
   table.tBodies[0].append(...rows);
 }
 
+// Through the rows that are shown, in their order. An upload is opened at its evidence, if the page has that.
+function stepFrom(element, step) {
+  const found = rows.filter((row) => !row.hidden);
+  const row = found[found.findIndex((row) => row.contains(element) || cases.get(row)?.contains(element)) + step];
+  const next = cases.get(row) ?? row;
+  next?.focus();
+  next?.scrollIntoView({ block: next === row ? "center" : "start" });
+}
+
 function onKey(event) {
-  if (event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target === search && event.key === "Enter") stepFrom(search, 1);
+  if (event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey) return;
   const step = { j: 1, k: -1 }[event.key];
   if (event.key === "/") {
     event.preventDefault();
     search.focus();
   } else if (step) {
-    const next = cases[cases.indexOf(event.target.closest(".case")) + step];
-    next?.focus();
-    next?.scrollIntoView();
+    stepFrom(event.target, step);
   }
 }
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from deepsift.pipelines.report import wording
+from deepsift.pipelines.report import codes, wording
 from deepsift.pipelines.terminal import score_text
 from deepsift.transforms.results.record import Record, Segment, Span
 
@@ -24,6 +24,7 @@ def environment(*folders: Path) -> jinja2.Environment:
     )
     pages.filters |= {
         "words": lambda code: code.replace("_", " "),
+        "plain": codes.plain,
         "sentence": lambda words: f"{words[:1].upper()}{words[1:]}.",
         "number": "{:,}".format,
         "score": score_text,

@@ -1,13 +1,23 @@
 """A record in plain words."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from deepsift.pipelines.report import codes
 from deepsift.transforms.detectors.interface import Detector, Explanation, known_detectors
 from deepsift.transforms.results.record import Fact, MediaType, Record, Status
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 
 OTHER = "other"  # in place of a branch, for facts that no detector of this release explains
 
+_TITLES = {"provenance": "File labels", "generated": "Picture", "lip": "Lips"}
 _NARROW_MARGIN = 0.75
 _LITTLE_SECONDS = 3
+_SEARCHED_CHARACTERS = 10_000
+
+
+def title_of(detector: str) -> str:
+    return _TITLES.get(detector, detector.replace("_", " ").capitalize())
 
 
 def describe_signal(name: str) -> str:
@@ -16,6 +26,33 @@ def describe_signal(name: str) -> str:
 
 def describe_fact(name: str) -> str:
     return next((detector.facts[name] for detector in known_detectors().values() if name in detector.facts), "")
+
+
+def fact_value(fact: Fact) -> str:
+    unit = next((found.units[fact.name] for found in known_detectors().values() if fact.name in found.units), None)
+    if unit:
+        return f"{fact.value} {unit}"
+    is_code = describe_fact(fact.name).startswith("Whether")  # any other may be the uploader's text
+    return codes.FACT_VALUES.get(fact.value, fact.value) if is_code else fact.value
+
+
+def describe_reason(reason: str) -> str:
+    found = (detector.reasons[reason] for detector in known_detectors().values() if reason in detector.reasons)
+    return next((explanation.finding for explanation in found), codes.plain(reason))
+
+
+def searchable(row: Mapping[str, Any]) -> str:
+    """A stored row's reasons, causes, facts and attributes, as codes and in words."""
+    causes = filter(
+        None, [row["error_code"], *(entry["reason"] for entry in row["abstentions"] if not entry["signal"])]
+    )
+    texts = [
+        *(f"{reason} {describe_reason(reason)}" for reason in row["reasons"]),
+        *(f"{cause} {codes.plain(cause)}" for cause in causes),
+        *(f"{entry['key']}={entry['value']}" for entry in row["attributes"]),
+        *(f"{entry['name']}={entry['value']}" for entry in row["facts"]),
+    ]
+    return "\n".join(texts)[:_SEARCHED_CHARACTERS]
 
 
 def facts_by_branch(record: Record) -> dict[str, list[Fact]]:
@@ -32,13 +69,13 @@ def why(record: Record) -> str:
     if record.status == Status.FAILED:
         return f"It could not be checked: {record.error_message}."
     if record.score is None:
-        return "Inconclusive: no branch found anything that it could judge."
+        return "Inconclusive: no detector found anything that it could judge."
     if flagging := _flagging(record):
         return f"Flagged because {'; and '.join(_findings(record, branch) for branch in flagging)}."
     raising = [found for entry in record.scores if (found := _findings(record, entry.branch))]
     if raising:
         return f"Not flagged, but higher in the queue because {'; and '.join(raising)}."
-    return "Not flagged: no branch reached its threshold."
+    return "Not flagged: no detector reached its threshold."
 
 
 def how_far_to_trust(record: Record) -> list[str]:
@@ -52,7 +89,7 @@ def caveats(record: Record) -> list[str]:
     if not flagging and not any(explanations(record, entry.branch) for entry in record.scores):
         notes.append("This does not show that it is genuine: many forgeries stay under the thresholds.")
     elif len(flagging) > 1:
-        notes.append("More than one branch flags it, which is harder to put down to chance.")
+        notes.append("More than one detector flags it, which is harder to put down to chance.")
     elif flagging and (record.score or 0) < _NARROW_MARGIN:
         notes.append("It is only just over the threshold, where most false alarms lie.")
     judged = sum(span.seconds for span in record.spans if span.branch in flagging or not flagging)

@@ -1,8 +1,9 @@
 """The report, in a real browser."""
 
 import functools
+import re
 import shutil
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import cv2
@@ -11,11 +12,13 @@ import pytest
 import torch
 from PIL import Image, PngImagePlugin
 
-from deepsift.pipelines.report import wording
+from deepsift.pipelines.report import codes, wording
 from deepsift.pipelines.report.page import render_report
 from deepsift.serving.networks.catalogue import to_main_network
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.detectors.face.evidence import close_up_heat, heat_map
+from deepsift.transforms.detectors.interface import known_detectors, shipped_detectors
+from deepsift.transforms.errors import ErrorCode
 from deepsift.transforms.perception.faces.crops import face_crop
 from deepsift.transforms.perception.faces.locate import locate_faces
 from deepsift.transforms.results.record import Attribute, Fact, Span
@@ -39,12 +42,17 @@ def results(tmp_path_factory, scan, talking_clip):
     forged = record(
         "forged",
         uri=f"/uploads/{MARKUP}",
-        attributes=[Attribute(MARKUP, MARKUP)],
+        attributes=[Attribute(MARKUP, MARKUP), Attribute("Account", "Zoë-7")],
         spans=spans("speech", [0, 40, 40]),
         duration_seconds=12,
     )
     failed = record("failed", status="failed", error_code="not_media", error_message=MARKUP)
-    rows = [*real, apply_policy(forged, POLICY), failed, replace(failed, scan_id="under other weights")]
+    rows = [
+        *real,
+        replace(apply_policy(forged, POLICY), reasons=["vocoder_comb"]),
+        failed,
+        replace(failed, scan_id="under other weights"),
+    ]
     write_records(str(folder / "results"), rows)
     run("report", folder / "results", "--output", folder / "report.html")
     return folder
@@ -65,6 +73,10 @@ def shown_outcomes(page):
     return page.locator("#uploads tbody tr:visible .badge").all_inner_texts()
 
 
+def focused(page):
+    return page.locator(":focus").inner_text()
+
+
 def test_users_text_stays_text(page):
     assert page.locator("img[src=x]").count() == 0
     assert page.text_content("main").count(MARKUP) == 5
@@ -75,7 +87,7 @@ def test_the_queue_works_by_keyboard(page):
     page.get_by_role("button", name="Score").press("Enter")
     assert shown_outcomes(page)[-2:] == ["flagged", "failed"]  # no score is not a low score
     page.keyboard.press("j")
-    assert page.evaluate("document.activeElement.id") == "upload-forged"
+    assert "kept.mp4" in focused(page) or "changed.mp4" in focused(page)  # the lowest score is now first
     page.keyboard.type("/KEPT")
     assert page.inner_text("#shown") == "1"
     page.fill("#search", "")
@@ -90,12 +102,54 @@ def test_evidence_comes_from_the_original_or_says_why_not(page):
     }
     assert "has changed" in page.locator(".case", has_text="changed.mp4").inner_text()
     forged = page.inner_text("#upload-forged")
-    assert "is gone" in forged and "the voice shows traces of a generator (4.0 to 12.0 s)" in forged
+    assert "is gone" in forged and "as voice generators leave (4.0 to 12.0 s)" in forged
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [("vocoder", "onerror"), ("fixed RATE", "onerror"), ("account=zoë-7", "onerror"), ("not_media", "/failed")],
+)
+def test_search_finds_reasons_causes_and_attributes(page, typed, found):
+    page.fill("#search", typed)
+    page.press("#search", "Enter")
+    page.keyboard.press("j")
+    assert page.inner_text("#shown") == "1" and found in focused(page)
+    assert page.locator(".case:visible").count() == (found == "onerror")
+
+
+def test_j_and_k_follow_the_search(page):
+    page.keyboard.type("/.mp4\n")
+    names = []
+    for key in "jjkk":
+        names.append(page.inner_text(":focus h3").split("/")[-1])
+        page.keyboard.press(key)
+    assert names == ["changed.mp4", "kept.mp4", "kept.mp4", "changed.mp4"]
+
+
+def test_a_picture_can_be_enlarged(page):
+    image = page.locator(".zoom img").first
+    small = image.bounding_box()["width"]
+    image.click()
+    assert image.bounding_box()["width"] > 2 * small
 
 
 def test_a_narrow_screen_does_not_scroll_sideways(page):
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.set_viewport_size({"width": 320, "height": 700})
+    page.evaluate("document.querySelectorAll('.signals').forEach((part) => part.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+def test_everything_prints_on_a4(page):
+    page.set_viewport_size({"width": 688, "height": 1000})  # between the margins
+    page.evaluate(
+        "const rows = uploads.tBodies[0]; for (let n = 0; n < 60; n++) rows.append(rows.rows[0].cloneNode(true))"
+    )
+    page.emulate_media(media="print")
+    hides = "(part) => part.scrollHeight > part.clientHeight || part.scrollWidth > part.clientWidth"
+    assert not any(part.evaluate(hides) for part in page.locator(".scroll, main").all())
+    assert page.locator(".signals table").first.evaluate("(table) => table.checkVisibility()")
+    for bar in ".timeline i", ".histogram i":  # printers leave backgrounds out unless told
+        assert page.locator(bar).first.evaluate("(bar) => getComputedStyle(bar).printColorAdjust") == "exact"
 
 
 def test_without_images_and_of_bounded_size(tmp_path):
@@ -124,6 +178,25 @@ def test_a_dub_is_explained_and_not_called_a_forgery():
     assert "forge" not in words
 
 
+def test_facts_have_units_and_accuse_no_one():
+    facts = [Fact("vocoder_frame_rate", "50.00"), Fact("sound_offset_seconds", "0.12"), Fact("sound_fits_lips", "true")]
+    values = [wording.fact_value(fact) for fact in [*facts, Fact("generator", "true")]]
+    assert values == ["50.00 times a second", "0.12 seconds", "yes", "true"]
+    assert "made" not in wording.describe_fact("vocoder_frame_rate")
+
+
+def test_every_code_has_plain_words():
+    manual = (Path(__file__).parents[2] / "docs/record.md").read_text()
+    table = manual.split("## Reasons for abstaining")[1].split("##")[0]
+    documented = {code for line in table.splitlines() for code in re.findall(r"`(\w+)`", line.split(" | ")[0])}
+    assert documented - {ErrorCode.NOT_FINITE} == codes.ABSTENTIONS.keys() and set(ErrorCode) == codes.ERRORS.keys()
+    texts = [*codes.ABSTENTIONS.values(), *codes.ERRORS.values()]
+    for detector in map(known_detectors().get, shipped_detectors()):
+        texts += [*detector.signals.values(), *detector.facts.values()]
+        texts += [text for found in detector.reasons.values() for text in astuple(found)]
+    assert not [text for text in texts if re.search("vocoder|decoder|codec|latent|lattice|phoneme|manifest", text)]
+
+
 def test_a_declared_still_a_dub_and_a_row_of_schema_1(tmp_path, scan):
     shutil.copytree(Path(__file__).parents[1] / "transforms/format-1", results := tmp_path / "results")
     tags = PngImagePlugin.PngInfo()
@@ -133,7 +206,7 @@ def test_a_declared_still_a_dub_and_a_row_of_schema_1(tmp_path, scan):
     cases = render_report(str(results), "starter", 20, images=True).split("<article")[1:]
     (still,), (dubbed,) = ([case for case in cases if name in case] for name in ("made.png", "/uploads/dub"))
     assert "because the file says" in still and "The generator that it names" in still and "imeline" not in still
-    assert "not flagged · 0.49" in dubbed
+    assert 'alt="The upload"' in still and "not flagged · 0.49" in dubbed
     assert len(cases) > 2 and all("is gone" in case for case in cases if case is not still)
 
 
