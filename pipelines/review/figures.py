@@ -1,5 +1,6 @@
 """What the decisions so far say about the flags, and about other thresholds."""
 
+import functools
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,7 @@ class Figures:
         return self.thresholds[_THRESHOLDS.index(FLAGGED_FROM)]
 
 
+@functools.lru_cache(1)  # every window asks every few seconds
 def figures_of(decided: Decided) -> Figures:
     """Re-uploads count once. An item without a score is never flagged, and cannot be a false alarm."""
     of_items, made, fair = decided.snapshot.item_scores, decided.decisions, fair_sample(decided)
@@ -74,6 +76,7 @@ def figures_of(decided: Decided) -> Figures:
     return Figures(Counter(found.decision for found in made.values()), len(fair), out_of_turn, [*map(at, _THRESHOLDS)])
 
 
+@functools.lru_cache(1)
 def evaluated(decided: Decided) -> dict[str, Any]:
     """What `evaluate` says of the random sample in the exported labels, for its intervals."""
     from deepsift.training.metrics import Scores, measure

@@ -46,6 +46,8 @@ def claimed_by_others(output: str, window: str) -> Callable[[str], bool]:
 
 def release_claims(output: str, window: str | None = None) -> None:
     """Of one window or of all. One that is still in use claims its upload again."""
+    if window is None:
+        _marks(output, _TURN)  # deletes what a killed server left
     for mark in _marks(output, _CLAIM):
         if window is None or mark.holder == _digest(window):
             storage.delete(mark.file)
@@ -84,7 +86,8 @@ def _marks(output: str, kind: str) -> list[_Mark]:
     for file in storage.list_names(f"{output}/{CLAIMS}", kind):
         upload, holder, lapses_at = file.rpartition("/")[2].partition(".")[0].split("-")
         if int(lapses_at) < time.time():
-            storage.delete(file)
+            with contextlib.suppress(OSError):  # the folder may be read-only
+                storage.delete(file)
         else:
             marks.append(_Mark(file, upload, holder))
     return marks

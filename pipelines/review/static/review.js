@@ -44,6 +44,7 @@ function inTurn(step, { isAsked = true } = {}) {
 
 /** New rows join the list and others' decisions appear, but no other upload comes under the moderator's hands. */
 async function poll() {
+  if (document.hidden) return document.addEventListener("visibilitychange", poll, { once: true });
   let isReading = false;
   try {
     isReading = await refreshList();
