@@ -9,6 +9,7 @@ import threading
 
 from deepsift.pipelines.commands.notify import notify_from
 from deepsift.pipelines.exits import DONE, UsageError, exit_now
+from deepsift.pipelines.review.guards import LOOPBACK
 from deepsift.pipelines.review.index import Index
 from deepsift.pipelines.review.sign_in import SECRET_VARIABLE, SHORTEST_SECRET, SignIn, by_iap, by_shared_secret
 from deepsift.pipelines.terminal import warn
@@ -87,7 +88,7 @@ def _sign_in(arguments: argparse.Namespace) -> SignIn | None:
                 f"{SECRET_VARIABLE} needs at least {SHORTEST_SECRET} characters, as from: openssl rand -hex 32"
             )
         return by_shared_secret(secret)
-    if arguments.host not in ("127.0.0.1", "localhost", "::1"):
+    if arguments.host not in LOOPBACK:
         raise UsageError(
             f"--host {arguments.host} needs a proxy that signs moderators in; set {SECRET_VARIABLE} or --iap-audience"
         )

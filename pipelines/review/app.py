@@ -8,7 +8,7 @@ from typing import Any
 from flask import Flask, Response, abort, g, request, send_file
 from werkzeug.exceptions import BadRequest, HTTPException
 
-from deepsift.pipelines.report import templates
+from deepsift.pipelines.report import templates, wording
 from deepsift.pipelines.report.original import OriginalLostError
 from deepsift.pipelines.review.decided import ConflictError, Decided, DecisionLog, Entry, ErasedError
 from deepsift.pipelines.review.export import decisions_csv, labels_csv
@@ -52,7 +52,7 @@ class Review:
         return {
             "list": render("list.html", rows=shown, is_claimed=claimed_by_others(self._output, _window())),
             "summary": render("summary.html", count=len(rows), figures=figures, is_reading=is_reading, **values),
-            "reasons": decided.snapshot.reasons,
+            "reasons": {reason: wording.describe_reason(reason) for reason in decided.snapshot.reasons},
             "unsure": figures.choices[Choice.UNSURE],
             "has_more": len(rows) > length and length < _LONGEST_LIST,
             "is_reading": is_reading,

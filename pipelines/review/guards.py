@@ -7,7 +7,7 @@ from flask import Flask, Response, abort, g, request
 
 from deepsift.pipelines.review.sign_in import SignIn
 
-LOOPBACK = ["127.0.0.1", "localhost", "[::1]"]
+LOOPBACK = ["127.0.0.1", "localhost"]
 PROBE = "/healthz"
 
 _HEADERS = {

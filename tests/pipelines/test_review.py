@@ -23,7 +23,7 @@ from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.decisions import decision_files
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.results.query import run_query
-from deepsift.transforms.results.record import Attribute
+from deepsift.transforms.results.record import Attribute, Fact
 from deepsift.transforms.results.rescoring import rescore
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources import storage
@@ -157,6 +157,8 @@ def test_it_refuses_other_sites_other_files_and_bad_decisions(tmp_path):
     for headers in ({"Host": "example.test"}, {"Origin": "http://localhost:1"}, {"Sec-Fetch-Site": "same-site"}):
         assert server.get("/items", headers=headers).status_code in (400, 403)
         assert server.decide("a", "forged", headers=headers).status_code in (400, 403)
+    link = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
+    assert [server.get(path, headers=link).status_code for path in ("/?upload=a", "/labels.csv")] == [200, 403]
     for path in ("secret.txt/original", f"{secret}/original", "unknown/still", "../static/../app.py"):
         assert server.get(f"/items/{path}", follow_redirects=True).status_code == 404
     assert server.decide("a", "maybe").status_code == server.decide("a", "forged", note="x" * 2001).status_code == 400
@@ -204,6 +206,15 @@ def test_a_touched_original_plays_unless_its_bytes_differ(uploads, tmp_path):  #
     assert server.get(f"/items/{digest}/original").data == content
     path.write_bytes(content[::-1])
     assert server.get(f"/items/{digest}/original").status_code == 410
+
+
+def test_an_upload_that_the_service_kept_plays(uploads, tmp_path):  # noqa: F811
+    content = Path(uploads[1].uri).read_bytes()
+    kept = row("kept", 9, uri="upload:1f/clip.mp4", size_bytes=len(content), facts=[Fact("kept_copy", uploads[1].uri)])
+    server = Server(tmp_path, [replace(kept, duration_seconds=20), row("other", 9, uri="upload:2f/clip.mp4")])
+    assert server.get("/items/kept/original").data == content
+    assert server.get("/items/kept/parts/0/0").mimetype == "video/mp4"
+    assert "did not keep this upload" in server.get("/items/other").json["html"]
 
 
 def test_results_and_uploads_in_a_bucket_are_reviewed_and_learnt_from(uploads, bucket, tmp_path):  # noqa: F811

@@ -145,7 +145,7 @@ def test_notes_ticks_filters_and_the_sample_outlive_a_reload(window, tmp_path):
     press(page, "f", "/b")
     page.select_option("[name=state]", "forged")
     shows(page, "/a").check("[name=untouched][value=face]")
-    expect(page.locator("#history li").first).to_contain_text("except for: speech, face")
+    expect(page.locator("#history li").first).to_contain_text("except for: Speech, Face")
     page.fill("#note", "afterwards")
     page.reload()
     expect(shows(page, "/a").locator("#history blockquote")).to_have_text("afterwards")

@@ -33,7 +33,7 @@ export function showView() {
   for (const button of document.querySelectorAll("[data-view]")) button.ariaPressed = button.dataset.view === view();
   filters.hidden = !["queue", "unsure"].includes(view());
   filters.elements.state.parentElement.hidden = view() === "unsure";
-  addReasons(query.getAll("reason"));
+  addReasons(Object.fromEntries(query.getAll("reason").map((reason) => [reason, reason])));
   for (const field of filters.hidden ? [] : filters.elements) {
     if (field !== document.activeElement) field.value = query.get(field.name) ?? (field.name === "state" ? "undecided" : "");
   }
@@ -85,7 +85,8 @@ function mark(focus) {
 
 function addReasons(reasons) {
   const choice = filters.elements.reason;
-  for (const reason of reasons) {
-    if (![...choice.options].some((option) => option.value === reason)) choice.add(new Option(reason.replaceAll("_", " "), reason));
+  for (const [reason, words] of Object.entries(reasons)) {
+    const option = [...choice.options].find(({ value }) => value === reason) ?? choice.appendChild(new Option(words, reason));
+    if (option.text !== words) option.text = words;
   }
 }

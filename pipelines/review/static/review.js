@@ -69,7 +69,9 @@ async function addNote() {
   const name = opened?.name;
   await opened?.addNote().catch((error) => {
     warn(`Your note on ${name} was not stored.`);
-    if (error.status !== 404) throw error; // an upload that is gone must not keep the moderator from leaving
+    if (error.status !== 404) throw error;
+    opened.note.value = ""; // an upload that is gone must not keep the moderator from leaving
+    opened.keepDraft();
   });
 }
 
