@@ -20,7 +20,7 @@ import numpy as np
 from scipy import signal
 
 from deepsift.serving.bundle import STARTER
-from deepsift.training.face.blending import add_noise, sharpen
+from deepsift.training.degrade import add_noise, sharpen
 from deepsift.training.files import read_sound, shared_decoder
 from deepsift.training.labels import Example, read_labels
 from deepsift.training.metrics import ALL, OVERALL, Scanned, measure, slices, with_interval

@@ -3,18 +3,21 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from deepsift.serving.bundle import Weights
+from deepsift.serving.networks.catalogue import to_weights
 from deepsift.serving.networks.images import ImageEncoder
 from deepsift.serving.networks.transformer import CropTransformer
 from deepsift.training.adaptation import load_dino, low_rank_updates
-from deepsift.training.loop import Random, device, fast_precision, fit_to_batches, spare_cores
+from deepsift.training.loop import Random, device, fast_precision, fit_to_batches, spare_cores, tensor
 from deepsift.training.losses import anchored_ranking_loss
+from deepsift.training.plan import TrainingPlan
 from deepsift.training.recipes import DetectorSchedules
 from deepsift.training.tuning import keep_frozen_statistics
 from deepsift.transforms.arrays import Array, Image
@@ -75,17 +78,29 @@ def train_on_pairs(
 
 
 def train_transformer(
-    network: CropTransformer, train: Callable[[CropDetector], object], rank: int, *, from_dino: bool
-) -> CropTransformer:
+    plan: TrainingPlan,
+    name: str,
+    kind: type[CropTransformer],
+    crop_pixels: int,
+    train: Callable[[CropDetector], object],
+    **arguments: Any,
+) -> Weights:
     """Let `train` teach low-rank updates to the network's matrices, and its logits."""
-    if from_dino:
+    network, arguments = plan.start(name, kind, **arguments)
+    if plan.recipe.pretrained and not plan.base_weights(name):
         load_dino(network)
     detector = CropDetector(network, network.logit.out_features)
     detector.verdict[1].load_state_dict(network.logit.state_dict())
-    with low_rank_updates(network.backbone, rank):
+    with low_rank_updates(network.backbone, plan.recipe.rank):
         train(detector)
     network.logit.load_state_dict(detector.verdict[1].state_dict())
-    return network
+    crops = torch.zeros(1, crop_pixels, crop_pixels, 3, dtype=torch.uint8)
+    return to_weights(network, arguments, {"crops": crops}, ["logit"])
+
+
+def encode_crops(encoder: ImageEncoder, crops: Array) -> Array:
+    with torch.no_grad(), fast_precision():
+        return np.asarray(encoder.eval()(tensor(crops)).half().cpu().numpy())
 
 
 def _batch(draw: DrawPair, count: int, rng: Random) -> list[Tensor]:

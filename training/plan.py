@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 
 from deepsift.serving.backend import Backend
 from deepsift.serving.bundle import Bundle, Weights
+from deepsift.serving.export import Network
+from deepsift.serving.networks.catalogue import to_network
 from deepsift.serving.pretrained import Pretrained
 from deepsift.training.labels import Example
 from deepsift.training.loop import Random
@@ -33,6 +36,12 @@ class TrainingPlan:
 
     def base_weights(self, name: str) -> Weights | None:
         return self.base.weights.get(name) if self.base else None
+
+    def start(self, name: str, kind: type[Network], **arguments: Any) -> tuple[Network, dict[str, Any]]:
+        """The base's network of this name or else a new one, and the arguments that rebuild it."""
+        torch.manual_seed(self.seed)
+        base = self.base_weights(name)
+        return (to_network(base), base.network["arguments"]) if base else (kind(**arguments), arguments)
 
     def inputs(self, examples: Sequence[Example], *base_models: str) -> list[object]:
         """What a stage depends on besides its recipe, for naming its checkpoint."""

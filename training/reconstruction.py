@@ -9,7 +9,7 @@ import torch
 from tqdm import trange
 
 from deepsift.training.autoencoders import reconstruct
-from deepsift.training.face.blending import to_bytes
+from deepsift.training.degrade import to_bytes
 from deepsift.training.loop import Random
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.recipes import ReconstructionRecipe

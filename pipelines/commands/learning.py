@@ -93,7 +93,9 @@ def train(arguments: argparse.Namespace) -> int:
     from deepsift.training.workspace import Workspace
 
     base = load_bundle(arguments.models) if arguments.models else None
-    recipe = PRESETS[arguments.preset].scaled(arguments.effort or (0.1 if base else 1.0), fine_tuning=base is not None)
+    recipe = replace(
+        PRESETS[arguments.preset], effort=arguments.effort or (0.1 if base else 1.0), fine_tuning=bool(base)
+    )
     work = arguments.work_dir or Path(f"{arguments.output.removeprefix(storage.GCS).rstrip('/')}.work")
     examples, lost = with_originals(read_labels(arguments.labels), work / "originals")
     if not examples:

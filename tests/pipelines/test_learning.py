@@ -9,9 +9,12 @@ import pytest
 from deepsift.pipelines.arguments import build_parser
 from deepsift.pipelines.commands import learning
 from deepsift.training import reconstruction
+from deepsift.training.face.recipe import FaceRecipe
 from deepsift.training.labels import LabelsError, read_labels
+from deepsift.training.lip.recipe import LipRecipe
 from deepsift.training.plan import TrainingPlan
-from deepsift.training.recipes import PRESETS
+from deepsift.training.recipes import PRESETS, Recipe
+from deepsift.training.speech.recipe import SpeechRecipe
 from deepsift.training.train import train_bundle
 from deepsift.training.workspace import Workspace
 from deepsift.transforms import read_results
@@ -42,11 +45,6 @@ def labels(tmp_path_factory):
         ]
     (folder / "labels.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
     return folder / "labels.csv"
-
-
-def without_synthetic_speech(recipe):
-    """Its generators are large downloads."""
-    return replace(recipe, speech=replace(recipe.speech, synthetic={"world": 4, "griffin_lim": 4}))
 
 
 def test_evaluate_calibrate_and_rescore(labels, tmp_path):
@@ -159,10 +157,13 @@ def test_fine_tuning_one_branch_keeps_the_others(labels, tmp_path, scan):
 def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path, scan, talking_clip, monkeypatch):
     # The autoencoders take seconds for each picture, and have a test of their own.
     monkeypatch.setattr(reconstruction, "reconstruct", lambda name, images, noise: images // 16 * 16)
-    recipe = without_synthetic_speech(PRESETS[preset].scaled(1e-4))
-    recipe = replace(
-        recipe, pretrained=False, faces=replace(recipe.faces, batch=2), lips=replace(recipe.lips, sequences=30)
-    )
+    of, recipe = Recipe.of, replace(PRESETS[preset], effort=1e-4, pretrained=False)
+    smaller = {
+        FaceRecipe: {"batch": 2},
+        LipRecipe: {"sequences": 30},
+        SpeechRecipe: {"synthetic": {"world": 4, "griffin_lim": 4}},  # its other generators are large downloads
+    }
+    monkeypatch.setattr(Recipe, "of", lambda *given: replace(own := of(*given), **smaller.get(type(own), {})))
     examples = read_labels([labels])
     plan = TrainingPlan(examples[:-2], examples[-2:], recipe, None, Workspace(tmp_path), 0)
     bundle, _ = train_bundle(plan, None if preset == "gpu" else ["face", "speech", "lip"])

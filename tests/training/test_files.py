@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from deepsift.training.face.faces import face_in_still
 from deepsift.training.files import is_still
+from deepsift.training.forging.faces import face_in_still
 from deepsift.transforms.errors import UploadError
 from tests import media
 

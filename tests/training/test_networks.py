@@ -19,11 +19,11 @@ from deepsift.serving.runtime import open_session
 from deepsift.training import loop
 from deepsift.training.adaptation import low_rank_updates
 from deepsift.training.crops import CropDetector
-from deepsift.training.face.encoder import train_detector
 from deepsift.training.face.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
-from deepsift.training.face.faces import Face
-from deepsift.training.face.pairs import Pair
 from deepsift.training.face.tracks import crops_of, train_scorer
+from deepsift.training.forging.encoder import train_detector
+from deepsift.training.forging.faces import Face
+from deepsift.training.forging.pairs import Pair
 from deepsift.training.lip.look import train_sub_models
 from deepsift.training.lip.onsets import Onset, rank_visemes
 from deepsift.training.lip.timing import Aligned, fit_predictor, train_embedders

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from deepsift.training.face.faces import Face, cut_out
-from deepsift.training.face.forgeries import FACE_KINDS, MOUTH_KINDS, Forger
-from deepsift.training.face.pairs import PairMaker
-from deepsift.training.face.regenerator import Regenerator
+from deepsift.training.forging.faces import Face, cut_out
+from deepsift.training.forging.forgeries import FACE_KINDS, MOUTH_KINDS, Forger
+from deepsift.training.forging.pairs import PairMaker
+from deepsift.training.forging.regenerator import Regenerator
 from deepsift.training.speech.codecs import CODECS, is_available, through_codec
 from deepsift.training.speech.degrade import degrade
 from deepsift.training.speech.store import remember_each

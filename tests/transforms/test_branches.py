@@ -4,7 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
-from deepsift.training.face.blending import add_noise
+from deepsift.training.autoencoders import reconstruct
+from deepsift.training.degrade import add_noise
+from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.detectors.face.scoring import score_crops
 from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.signals import logit_of
@@ -28,6 +30,13 @@ def facts(record):
 
 def signal(record, name):
     return next(signal.score for signal in record.signals if signal.name == name)
+
+
+def evidence(record, detector, reason):
+    """The mean logit that the starter weighs for a reason, whatever its thresholds."""
+    weights = load_bundle().policy[detector]["cues"][reason]["weights"]
+    present = [found for found in record.signals if found.name in weights]
+    return np.average([logit_of(found.score) for found in present], weights=[weights[found.name] for found in present])
 
 
 def test_the_sample_is_judged_and_not_flagged(scan):
@@ -112,6 +121,19 @@ def test_a_pasted_face_is_flagged_beside_a_genuine_one(tmp_path, scan):
     genuine, pasted = sorted(record.faces, key=lambda track: track.box.x)
     assert genuine.score < 0.5 <= pasted.score == record.face_score
     assert record.verdict == "flagged" and [segment.branch for segment in record.segments] == ["face"]
+
+
+def test_a_face_that_a_decoder_redrew_looks_generated(tmp_path, scan):
+    decoded, face = media.portrait().copy(), np.s_[64:192, 64:192]
+    decoded[face] = reconstruct("sd", decoded[face][None], np.zeros(1))[0]
+    records = []
+    for picture in media.portrait(), decoded:
+        cv2.imwrite(str(tmp_path / "a.png"), cv2.resize(picture, (448, 448), interpolation=cv2.INTER_CUBIC)[..., ::-1])
+        records.append(scan(tmp_path / "a.png", detectors=["face"]))
+    own, redrawn = records
+    assert evidence(redrawn, "face", "face_generated") > evidence(own, "face", "face_generated") + 1
+    for name in "face_weighting_decoded", "face_transformer_decoded":
+        assert logit_of(signal(redrawn, name)) > logit_of(signal(own, name)) + 1
 
 
 def test_a_mouth_that_is_redrawn_in_each_frame_jitters(tmp_path, scan):
@@ -245,6 +267,9 @@ class TestLips:
     def test_a_mouth_that_is_redrawn_in_each_frame_flickers(self, own, frames, scan, tmp_path):
         record = scan(media.write(tmp_path / "a.mp4", covers.redrawn(frames), self.sound))
         assert signal(record, "lip_flicker") > max(0.5, signal(own, "lip_flicker"))
+        assert evidence(record, "lip", "mouth_regenerated") > evidence(own, "lip", "mouth_regenerated") + 1
+        for name in "lip_look", "lip_shimmer":
+            assert logit_of(signal(record, name)) > logit_of(signal(own, name)) + 0.4
 
     def test_flicker_abstains_at_a_low_frame_rate(self, scan, tmp_path):
         record = scan(media.write(tmp_path / "a.mp4", media.talking_face(self.sound, 12), self.sound, fps=12))

@@ -1,64 +1,70 @@
-"""A detector that only this file knows reaches the record, the metrics and the report."""
+"""A detector that only its own folders know is trained, and reaches the record, the metrics and the report."""
 
 import hashlib
+import importlib
 import inspect
+import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import pytest
 
+from deepsift.pipelines.arguments import build_parser
+from deepsift.pipelines.commands import learning
 from deepsift.pipelines.report.page import render_report
+from deepsift.serving import pretrained
 from deepsift.serving.backend import InProcessBackend
-from deepsift.serving.bundle import Bundle
+from deepsift.serving.errors import ModelError
+from deepsift.serving.networks.catalogue import to_network
+from deepsift.serving.triton.repository import repository_files
 from deepsift.training.labels import Example
 from deepsift.training.metrics import measure, slices
 from deepsift.transforms import score_file
-from deepsift.transforms.bundles import load_bundle, save_bundle
-from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.costs import estimate
+from deepsift.transforms.detectors import interface
 from deepsift.transforms.media.decoder import Media
-from deepsift.transforms.media.lazy_image import shrunk
-from deepsift.transforms.results.record import Fact, Span
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.scanner import Scanner
-from deepsift.transforms.signals import signals_from
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.work import ScanSettings, UnknownDetectorError, Work
+from deepsift.transforms.work import ScanSettings, UnknownDetectorError, Work, model_version, model_versions
 from tests import media
 
-
-class GlareDetector(Detector):
-    branch = "glare"
-    explanation = Explanation("the picture is blindingly bright", "Snow and slides are bright too.")
-    reasons: ClassVar = {"too_bright": explanation}
-    signals: ClassVar = {"glare_level": "Mean brightness of the sampled frames"}
-    facts: ClassVar = {"frames_measured": "How many frames were measured"}
-
-    def __init__(self, models, settings):
-        super().__init__(models, settings)
-        self.levels = []
-
-    def on_frame(self, scene):
-        if scene.is_sampled:
-            self.levels.append(shrunk(scene.picture, (32, 32)).mean())
-
-    def finish(self, perceived):
-        if not self.levels:
-            return Findings(abstentions=self.abstain(perceived.why_no_picture))
-        signals = signals_from(glare_level=(np.mean(self.levels) - 128) / 32)
-        span = Span(self.branch, None, 0, perceived.video_seconds, signals)
-        return Findings([span], facts=[Fact("frames_measured", str(len(self.levels)))])
+GLARE = Path(__file__).parents[1] / "glare"
 
 
-POLICY = {"glare": {"cues": {"too_bright": {"weights": {"glare_level": 1}}}, "threshold": 2, "slope": 2}}
+@pytest.fixture(scope="module")
+def glare():
+    """The three folders of tests/glare, as if they had been copied into the source."""
+    packages = ["transforms.detectors", "serving.networks", "training"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(interface, "_classes", interface.known_detectors())
+        for name in packages:
+            package = importlib.import_module(f"deepsift.{name}")
+            patch.setattr(package, "__path__", [*package.__path__, str(GLARE / name.replace(".", "/"))])
+        yield interface.detector_named("glare")
 
 
-def test_a_new_detector_needs_no_other_change(tmp_path):
-    save_bundle(Bundle(policy=POLICY), bundle := str(tmp_path / "bundle"))
-    clips = [
-        media.write(tmp_path / f"{level}.mp4", [np.full((64, 64, 3), level, np.uint8)] * 100) for level in (250, 90)
-    ]
+def flat_clip(path, level, frames=1):
+    return media.write(path, [np.full((64, 64, 3), level, np.uint8)] * frames)
+
+
+@pytest.fixture(scope="module")
+def bundle(glare, tmp_path_factory):
+    folder, lines = tmp_path_factory.mktemp("glare"), ["path,label,group"]
+    for group in range(16):
+        for label, level in (("real", 88 + group % 4), ("fake", 220 + 2 * group)):
+            lines.append(f"{flat_clip(folder / f'{label}{group}.mp4', level).name},{label},{group}")
+    (folder / "labels.csv").write_text("\n".join(lines))
+    given = ["train", folder / "labels.csv", "--branch", "glare", "--held-out", 0.5, "--output", folder / "bundle"]
+    learning.train(build_parser().parse_args(list(map(str, given))))
+    return str(folder / "bundle")
+
+
+def test_a_new_detector_needs_no_other_change(bundle, tmp_path):
+    assert "glare: held-out AUC 1.0" in load_bundle(bundle).card
+    clips = [flat_clip(tmp_path / f"{level}.mp4", level, 100) for level in (250, 90)]
     bright, dim = (score_file(clip, bundle) for clip in clips)
     assert (bright.verdict, bright.reasons, dim.verdict) == ("flagged", ["too_bright"], "not_flagged")
     assert [(entry.branch, entry.judged_seconds) for entry in bright.scores] == [("glare", pytest.approx(4))]
@@ -76,9 +82,37 @@ def test_a_new_detector_needs_no_other_change(tmp_path):
         assert words in page
 
 
-def test_the_manual_shows_this_detector():
+def test_its_network_is_restored_served_and_costed(bundle):
+    loaded = load_bundle(bundle)
+    assert (to_network(loaded.weights["glare_meter"]).logit.weight > 0).all()
+    (config,) = [content for name, content in repository_files(loaded) if name.endswith("config.pbtxt")]
+    assert b"glare_meter" in config and b"TYPE_UINT8" in config
+    cost = estimate([Upload.at(str(media.SAMPLE))], Work.of(ScanSettings(bundle), loaded))
+    assert 0.5 < cost.core_seconds / cost.media_seconds < 0.6
+
+
+def test_its_preprocessing_version_concerns_only_its_bundles(glare, bundle, monkeypatch):
+    ours, starter = load_bundle(bundle), load_bundle()
+    before = model_version(ours), model_versions(starter)
+    monkeypatch.setattr(glare, "preprocessing_version", 1)
+    assert model_version(ours) != before[0] and {before[0], model_version(ours)} <= set(model_versions(ours))
+    assert model_versions(starter) == before[1]
+
+
+def test_a_pretrained_encoder_is_converted_by_its_own_module(glare, tmp_path, monkeypatch):
+    (tmp_path / "published").write_bytes(b"weights")
+    monkeypatch.setenv("DEEPSIFT_CACHE", str(tmp_path))
+    monkeypatch.setattr(pretrained, "download", lambda source: tmp_path / "published")
+    meter = importlib.import_module("deepsift.serving.networks.glare.meter")
+    monkeypatch.setattr(meter, "CONVERSIONS", {"glare-1": shutil.copy}, raising=False)
+    assert pretrained.converted(pretrained.Pretrained("owner/name", "0", "glare-1")).read_bytes() == b"weights"
+    with pytest.raises(ModelError, match="does not know the conversion glare-2"):
+        pretrained.converted(pretrained.Pretrained("owner/name", "0", "glare-2"))
+
+
+def test_the_manual_shows_this_detector(glare):
     manual = (Path(__file__).parents[2] / "docs" / "detectors.md").read_text(encoding="utf-8")
-    assert inspect.getsource(GlareDetector) in manual
+    assert inspect.getsource(glare) in manual
 
 
 def test_a_scan_of_sound_decodes_no_picture(talking_clip, scan, monkeypatch):

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from deepsift.training.face.pairs import PairMaker
 from deepsift.training.face.tracks import TRACK_CROPS, crops_of
+from deepsift.training.forging.pairs import PairMaker
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
 from deepsift.training.tuning import keep_frozen_statistics
 

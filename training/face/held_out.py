@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.training.face.faces import Face
-from deepsift.training.face.pairs import PairMaker
 from deepsift.training.face.tracks import TRACK_CROPS
 from deepsift.training.files import shared_decoder
+from deepsift.training.forging.faces import Face
+from deepsift.training.forging.pairs import PairMaker
 from deepsift.training.plan import HeldOutExample, TrainingPlan
 from deepsift.transforms.analysis import analyse
 from deepsift.transforms.detectors.face.detector import FaceDetector

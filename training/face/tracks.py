@@ -3,15 +3,15 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
 from deepsift.serving.networks.face.tracks import TrackScorer
 from deepsift.serving.networks.images import ImageEncoder
-from deepsift.training.face.pairs import Pair, PairMaker
-from deepsift.training.loop import Random, Schedule, fast_precision, fit, made_ahead, spare_cores, tensor
+from deepsift.training.crops import encode_crops
+from deepsift.training.forging.pairs import Pair, PairMaker
+from deepsift.training.loop import Random, Schedule, fit, made_ahead, spare_cores, tensor
 from deepsift.training.losses import anchored_ranking_loss
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
@@ -25,11 +25,6 @@ _SPOILT_SHARE = 0.08
 def crops_of(pair: Pair) -> Array:
     """Genuine and forged × crops × pixels."""
     return np.array([[face.crop() for face in track] for track in (pair.genuine, pair.forged)])
-
-
-def encode_crops(encoder: ImageEncoder, crops: Array) -> Array:
-    with torch.no_grad(), fast_precision():
-        return np.asarray(encoder.eval()(tensor(crops)).half().cpu().numpy())
 
 
 def track_features(encoder: ImageEncoder, pairs: PairMaker, count: int, rng: Random) -> Array:

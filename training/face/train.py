@@ -1,7 +1,5 @@
 """The face branch, from labelled files to exported networks."""
 
-import functools
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,24 +8,21 @@ import torch
 from torch import nn
 
 from deepsift.serving.bundle import Weights
-from deepsift.serving.networks.catalogue import to_main_network, to_network, to_weights
+from deepsift.serving.networks.catalogue import to_main_network, to_weights
 from deepsift.serving.networks.face.tracks import BoostedTrackScorer, TrackScorer
 from deepsift.serving.networks.face.transformer import FaceTransformer
 from deepsift.serving.networks.images import BoostedEncoder, ImageEncoder
 from deepsift.training.crops import CropDetector, train_transformer
-from deepsift.training.face.corpus import FaceCorpus, load_faces
-from deepsift.training.face.decoded import framed_face
-from deepsift.training.face.encoder import train_detector
 from deepsift.training.face.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
-from deepsift.training.face.forgeries import FACE_KINDS, Forger
 from deepsift.training.face.held_out import held_out_examples
-from deepsift.training.face.pairs import PairMaker
-from deepsift.training.face.regenerator import train_regenerator
+from deepsift.training.face.recipe import PRESETS
 from deepsift.training.face.tracks import TRACK_CROPS, track_features, train_scorer
 from deepsift.training.files import is_still
-from deepsift.training.labels import Example, LabelsError
+from deepsift.training.forging.encoder import train_detector
+from deepsift.training.forging.forgeries import FACE_KINDS, Forger
+from deepsift.training.forging.pairs import PairMaker, corpora, pair_maker
+from deepsift.training.forging.recipe import PRESETS as FORGING_PRESETS
 from deepsift.training.plan import TrainedDetector, TrainingPlan, starter_cues
-from deepsift.training.reconstruction import reconstructions
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
@@ -38,7 +33,7 @@ _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
 
 def train(plan: TrainingPlan) -> TrainedDetector:
-    recipe = plan.recipe.faces
+    recipe = plan.recipe.of(PRESETS)
     pairs = pair_maker(plan, plan.learn_from, "face", FACE_KINDS)
     torch.manual_seed(plan.seed)
     encoder_arguments: dict[str, Any] = {"backbone": recipe.backbone, "input_pixels": recipe.input_pixels}
@@ -67,7 +62,7 @@ def train(plan: TrainingPlan) -> TrainedDetector:
         "face_track": to_weights(scorer, scorer_arguments, {"features": features}, outputs, {"features": [1]}),
         "face_transformer": _train_transformer(plan, pairs),
     }
-    held_out = PairMaker(*_corpora(plan, plan.held_out, "face"), pairs.forger, FACE_KINDS)
+    held_out = PairMaker(*corpora(plan, plan.held_out, "face"), pairs.forger, FACE_KINDS)
     # No threshold can allow for the noise of signals that the held-out examples lack. `calibrate` can add them later.
     has_motion = len(held_out.labelled_fakes) > 0 and not any(is_still(example.path) for example in held_out.examples)
     return TrainedDetector(
@@ -87,64 +82,28 @@ def _cues(pairs: PairMaker, medium: MediaType, has_motion: bool) -> dict[str, Cu
     return {name: replace(cue, weights={**cue.weights, **unweighed}) for name, cue in cues.items()}
 
 
-def pair_maker(
-    plan: TrainingPlan,
-    examples: Sequence[Example],
-    branch: str,
-    kinds: Mapping[str, float],
-    forger: Forger | None = None,
-) -> PairMaker:
-    genuine, fakes = _corpora(plan, examples, branch)
-    if not len(genuine):
-        raise LabelsError(f"the {branch} branch needs real files with faces, in more groups than are listed")
-    if forger is None:
-        schedule = plan.recipe.faces.regenerator
-        checkpoint = plan.workspace.path("regenerator", plan.inputs(genuine.examples), schedule)
-        forger = Forger(train_regenerator([track[0] for track in genuine.tracks], schedule, plan.seed, checkpoint))
-    draw = functools.partial(framed_face, genuine)
-    decoded = reconstructions(
-        plan, "decoded_faces", plan.inputs(genuine.examples), plan.recipe.faces.reconstructions, draw
-    )
-    return PairMaker(genuine, fakes, forger, kinds, reconstructions=decoded)
-
-
-def _corpora(plan: TrainingPlan, examples: Sequence[Example], branch: str) -> tuple[FaceCorpus, FaceCorpus]:
-    return (
-        load_faces([example for example in examples if not example.is_fake], plan.workspace),
-        load_faces([example for example in examples if example.is_fake_in(branch)], plan.workspace),
-    )
-
-
 def _train_transformer(plan: TrainingPlan, pairs: PairMaker) -> Weights:
-    recipe, base = plan.recipe.faces, plan.base_weights("face_transformer")
-    torch.manual_seed(plan.seed)
+    name, recipe = "face_transformer", plan.recipe.of(PRESETS)
     arguments = {"input_pixels": recipe.transformer_pixels, "families": 2 if pairs.reconstructions else 1}
-    network, arguments = (
-        (to_network(base), base.network["arguments"]) if base else (FaceTransformer(**arguments), arguments)
+    checkpoint = plan.workspace.path(
+        name, plan.inputs(pairs.examples, name), arguments, recipe.transformer, plan.recipe.of(FORGING_PRESETS)
     )
-    inputs = [plan.inputs(pairs.examples, "face_transformer"), arguments, recipe.transformer, recipe.reconstructions]
-    checkpoint = plan.workspace.path("face_transformer", inputs)
-    train_transformer(
-        network,
-        lambda detector: train_detector(
-            detector, pairs, face_square, FACE_PIXELS, recipe.transformer, plan.seed, checkpoint
-        ),
-        plan.recipe.rank,
-        from_dino=plan.recipe.pretrained and not base,
-    )
-    crops = torch.zeros(1, FACE_PIXELS, FACE_PIXELS, 3, dtype=torch.uint8)
-    return to_weights(network, arguments, {"crops": crops}, ["logit"])
+
+    def teach(detector: CropDetector) -> None:
+        train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.transformer, plan.seed, checkpoint)
+
+    return train_transformer(plan, name, FaceTransformer, FACE_PIXELS, teach, **arguments)
 
 
 def _train_in_stages(plan: TrainingPlan, pairs: PairMaker, encoder: ImageEncoder, scorer: TrackScorer) -> None:
     """The encoder on single crops, then the scorer on cached features: what a CPU can afford."""
-    recipe, workspace = plan.recipe.faces, plan.workspace
+    recipe, workspace = plan.recipe.of(PRESETS), plan.workspace
     inputs = [
         plan.inputs(pairs.examples, "face_encoder"),
         recipe.backbone,
         recipe.input_pixels,
         recipe.encoder,
-        recipe.reconstructions,
+        plan.recipe.of(FORGING_PRESETS),
     ]
     torch.manual_seed(plan.seed)
     heads = [head for head in (scorer.logit, scorer.decoded) if head]
@@ -170,10 +129,12 @@ def _train_in_stages(plan: TrainingPlan, pairs: PairMaker, encoder: ImageEncoder
 def _train_end_to_end(
     plan: TrainingPlan, forger: Forger, system: FaceSystem, encoder: BoostedEncoder, scorer: BoostedTrackScorer
 ) -> tuple[nn.Module, nn.Module]:
-    recipe, seed = plan.recipe.faces, plan.seed
+    recipe, seed = plan.recipe.of(PRESETS), plan.seed
 
     def checkpoint(stage: str) -> Path:
-        return plan.workspace.path(stage, plan.inputs(plan.learn_from, "face_encoder"), recipe)
+        return plan.workspace.path(
+            stage, plan.inputs(plan.learn_from, "face_encoder"), recipe, plan.recipe.of(FORGING_PRESETS)
+        )
 
     main, validation = (
         pair_maker(plan, side, "face", FACE_KINDS, forger)

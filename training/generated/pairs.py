@@ -7,8 +7,14 @@ import cv2
 import numpy as np
 
 from deepsift.training.crops import MASK_PIXELS, CropPair
-from deepsift.training.face.blending import sharpen, shift_colour
-from deepsift.training.face.degrade import filtered, through_codec
+from deepsift.training.degrade import (
+    filtered,
+    sharpen,
+    shift_colour,
+    through_h264,
+    through_mpeg4,
+    through_still_format,
+)
 from deepsift.training.generated.pictures import PictureCorpus
 from deepsift.training.loop import Random
 from deepsift.training.reconstruction import Reconstruction
@@ -77,8 +83,7 @@ def as_streamed(tile: Image, rng: Random) -> Image:
     image = cv2.addWeighted(image, 0.5, _moved(image, rng), 0.5, 0) if rng.random() < 0.25 else image
     image = cv2.bilateralFilter(image, 5, rng.uniform(8, 30), 2) if rng.random() < 0.3 else image
     earlier = _moved(image, rng)
-    options = {"qp": str(rng.integers(22, 37)), "preset": "veryfast", "tune": "zerolatency"}
-    image = through_codec([image], "libx264", options, [_moved(earlier, rng), earlier])[0]
+    image = through_h264([image], int(rng.integers(22, 37)), [_moved(earlier, rng), earlier])[0]
     return cv2.resize(
         image,
         (_CANVAS, _CANVAS),
@@ -103,17 +108,12 @@ def _refocused(tile: Image, rng: Random) -> Image:
 def _compressed(image: Image, rng: Random) -> Image:
     match rng.choice(["h264", "mpeg4", "jpeg", "webp", "none"], p=[0.5, 0.04, 0.24, 0.05, 0.17]):
         case "h264":
-            options = {"qp": str(round(rng.triangular(14, 24, 36))), "preset": "veryfast", "tune": "zerolatency"}
-            return through_codec([image], "libx264", options, [_moved(image, rng)])[0]
+            return through_h264([image], round(rng.triangular(14, 24, 36)), [_moved(image, rng)])[0]
         case "mpeg4":
-            return through_codec([image], "mpeg4", dict.fromkeys(["qmin", "qmax"], str(rng.integers(2, 7))))[0]
+            return through_mpeg4([image], int(rng.integers(2, 7)))[0]
         case "jpeg":
-            return _as_still(image, ".jpg", [cv2.IMWRITE_JPEG_QUALITY, int(rng.triangular(50, 90, 99))])
+            return through_still_format(image, ".jpg", [cv2.IMWRITE_JPEG_QUALITY, int(rng.triangular(50, 90, 99))])
         case "webp":
-            return _as_still(image, ".webp", [cv2.IMWRITE_WEBP_QUALITY, int(rng.integers(65, 96))])
+            return through_still_format(image, ".webp", [cv2.IMWRITE_WEBP_QUALITY, int(rng.integers(65, 96))])
         case _:
             return image
-
-
-def _as_still(image: Image, suffix: str, options: list[int]) -> Image:
-    return np.asarray(cv2.imdecode(cv2.imencode(suffix, image[..., ::-1], options)[1], cv2.IMREAD_COLOR_RGB))

@@ -1,6 +1,5 @@
 """The pictures of the labelled files, and random tiles of them."""
 
-import collections
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,10 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from deepsift.training.face.blending import add_noise, sharpen, shift_colour
+from deepsift.training.degrade import add_noise, sharpen, shift_colour
 from deepsift.training.files import shared_decoder
 from deepsift.training.labels import Example
 from deepsift.training.loop import Random
+from deepsift.training.sampling import balanced_weights
 from deepsift.training.workspace import Workspace
 from deepsift.transforms.arrays import Image
 
@@ -30,19 +30,12 @@ def pictures_in(path: Path) -> list[Image]:
 
 
 class PictureCorpus:
-    """A dataset is drawn by the root of its pixels, so that a large and uniform one does not drown the rest."""
-
     def __init__(self, examples: Sequence[Example], workspace: Workspace) -> None:
         found = workspace.prepare_each(pictures_in, [example.path for example in examples])
         self.examples = [example for example, pictures in zip(examples, found, strict=True) for _ in pictures]
         self.pictures = [picture for pictures in found for picture in pictures]
         self._sides = np.array([min(picture.shape[:2]) for picture in self.pictures])
-        pixels: collections.Counter[str] = collections.Counter()
-        for example, picture in zip(self.examples, self.pictures, strict=True):
-            pixels[example.dataset] += picture.size
-        self._weights = np.array(
-            [picture.size / pixels[e.dataset] ** 0.5 for e, picture in zip(self.examples, self.pictures, strict=True)]
-        )
+        self._weights = balanced_weights([picture.size for picture in self.pictures], self.examples)
 
     def __len__(self) -> int:
         return len(self.pictures)

@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from deepsift.serving.backend import Backend
-from deepsift.serving.networks.catalogue import to_network, to_weights
 from deepsift.serving.networks.generated.transformer import PatchTransformer
-from deepsift.training.crops import train_on_pairs, train_transformer
+from deepsift.training.crops import CropDetector, train_on_pairs, train_transformer
 from deepsift.training.generated.pairs import PatchPairs
 from deepsift.training.generated.pictures import PictureCorpus, as_made
+from deepsift.training.generated.recipe import PRESETS
 from deepsift.training.labels import Example, LabelsError
+from deepsift.training.loop import Random
 from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_cues
-from deepsift.training.recipes import ReconstructionRecipe
 from deepsift.training.reconstruction import reconstructions
 from deepsift.transforms.arrays import Image
 from deepsift.transforms.detectors.generated.patches import PATCH_PIXELS, patch_logits, patches_of
@@ -25,24 +24,22 @@ _MODEL = "generated_transformer"
 
 
 def train(plan: TrainingPlan) -> TrainedDetector:
-    recipe, base = plan.recipe.generated, plan.base_weights(_MODEL)
-    pairs = _pairs(plan, plan.learn_from, recipe.reconstructions)
-    if pairs is None:
+    recipe, (genuine, fakes) = plan.recipe.of(PRESETS), _corpora(plan, plan.learn_from)
+    if not len(genuine):
         raise LabelsError("the generated branch needs real pictures or videos, in more groups than are listed")
-    torch.manual_seed(plan.seed)
-    arguments = base.network["arguments"] if base else {"input_pixels": PATCH_PIXELS, "depth": recipe.depth}
-    network = to_network(base) if base else PatchTransformer(**arguments)
+
+    def tile(side: int, rng: Random) -> tuple[Image, None]:
+        return as_made(genuine.tile(side, rng), rng), None
+
+    made = reconstructions(plan, "decoded_tiles", plan.inputs(genuine.examples), recipe.reconstructions, tile)
+    pairs = PatchPairs(made, genuine, fakes)
     checkpoint = plan.workspace.path(_MODEL, plan.inputs(plan.learn_from, _MODEL), recipe)
-    train_transformer(
-        network,
-        lambda detector: train_on_pairs(
-            detector, pairs.draw, pairs.with_poor_video().draw, recipe.transformer, plan.seed, checkpoint
-        ),
-        plan.recipe.rank,
-        from_dino=plan.recipe.pretrained and not base,
-    )
-    crops = torch.zeros(1, PATCH_PIXELS, PATCH_PIXELS, 3, dtype=torch.uint8)
-    weights = {_MODEL: to_weights(network, arguments, {"crops": crops}, ["logit"])}
+
+    def teach(detector: CropDetector) -> None:
+        train_on_pairs(detector, pairs.draw, pairs.with_poor_video().draw, recipe.transformer, plan.seed, checkpoint)
+
+    arguments = {"input_pixels": PATCH_PIXELS, "depth": recipe.depth}
+    weights = {_MODEL: train_transformer(plan, _MODEL, PatchTransformer, PATCH_PIXELS, teach, **arguments)}
     cues = starter_cues("generated", MediaType.IMAGE)
     return TrainedDetector(weights, {}, _held_out(plan), settings={"generated": {}}, image_cues=cues)
 
@@ -52,17 +49,6 @@ def _corpora(plan: TrainingPlan, examples: Sequence[Example]) -> tuple[PictureCo
     genuine = [example for example in examples if not example.is_fake]
     fakes = [example for example in examples if example.is_fake_in("generated") and "generated" in example.method]
     return PictureCorpus(genuine, plan.workspace), PictureCorpus(fakes, plan.workspace)
-
-
-def _pairs(plan: TrainingPlan, examples: Sequence[Example], recipe: ReconstructionRecipe) -> PatchPairs | None:
-    genuine, fakes = _corpora(plan, examples)
-    if not len(genuine):
-        return None
-    inputs = plan.inputs(genuine.examples)
-    made = reconstructions(
-        plan, "decoded_tiles", inputs, recipe, lambda side, rng: (as_made(genuine.tile(side, rng), rng), None)
-    )
-    return PatchPairs(made, genuine, fakes)
 
 
 def _held_out(plan: TrainingPlan) -> list[HeldOutExample]:

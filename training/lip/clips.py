@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from deepsift.serving.backend import Tensors
-from deepsift.training.face.faces import Face, cut_out
 from deepsift.training.files import is_still, shared_decoder
+from deepsift.training.forging.faces import Face, cut_out
 from deepsift.training.labels import Example
 from deepsift.training.speech.features import encoder
 from deepsift.training.workspace import Workspace

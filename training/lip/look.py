@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from deepsift.serving.networks.images import ImageEncoder
 from deepsift.serving.networks.lip.mouth import PhonemeSubModels
-from deepsift.training.face.tracks import encode_crops
+from deepsift.training.crops import encode_crops
 from deepsift.training.lip.onsets import Onset
 from deepsift.training.loop import Random, Schedule, fit, tensor
 

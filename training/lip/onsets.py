@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deepsift.training.face.degrade import as_filmed
-from deepsift.training.face.faces import Face
-from deepsift.training.face.forgeries import MOUTH_KINDS
-from deepsift.training.face.pairs import PairMaker
+from deepsift.training.forging.degrade import as_filmed
+from deepsift.training.forging.faces import Face
+from deepsift.training.forging.forgeries import MOUTH_KINDS
+from deepsift.training.forging.pairs import PairMaker
 from deepsift.training.lip.clips import Talk
 from deepsift.training.loop import Random
 from deepsift.transforms.arrays import Array

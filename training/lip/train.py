@@ -13,17 +13,18 @@ from deepsift.serving.networks.images import ImageEncoder
 from deepsift.serving.networks.lip.affect import Embedder
 from deepsift.serving.networks.lip.mouth import PhonemeSubModels
 from deepsift.training.crops import CropDetector
-from deepsift.training.face.encoder import train_detector
-from deepsift.training.face.forgeries import MOUTH_KINDS
-from deepsift.training.face.pairs import PairMaker
-from deepsift.training.face.train import pair_maker
+from deepsift.training.forging.encoder import train_detector
+from deepsift.training.forging.forgeries import MOUTH_KINDS
+from deepsift.training.forging.pairs import PairMaker, pair_maker
 from deepsift.training.labels import LabelsError
 from deepsift.training.lip.clips import Talk, load_talks
 from deepsift.training.lip.look import encode_onsets, train_sub_models
 from deepsift.training.lip.onsets import CHOSEN_VISEMES, draw_onsets, forge_frames, rank_visemes
+from deepsift.training.lip.recipe import PRESETS
 from deepsift.training.lip.timing import PAIR_STEPS, align, fit_predictor, train_embedders
 from deepsift.training.loop import Random
 from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_cues
+from deepsift.training.recipes import SMALL_BACKBONE
 from deepsift.training.speech.features import PRETRAINED
 from deepsift.training.tuning import prepare_for_tuning
 from deepsift.transforms.detectors.lip.judge import Footage, MouthView, find_speaker, judge
@@ -66,7 +67,7 @@ def _train_timing(plan: TrainingPlan, talks: Sequence[Talk]) -> dict[str, Weight
     for name, embedder in embedders.items():
         if earlier := base[name]:
             embedder.load_state_dict(to_network(earlier).state_dict(), strict=False)
-    schedule = plan.recipe.lips.affect
+    schedule = plan.recipe.of(PRESETS).affect
     checkpoint = plan.workspace.path("affect", plan.inputs([talk.example for talk in talks], "face_embedder"), schedule)
     train_embedders(embedders["face_embedder"], embedders["voice_embedder"], clips, schedule, plan.seed, checkpoint)
     for name, (series, views) in inputs.items():
@@ -85,12 +86,12 @@ def _train_timing(plan: TrainingPlan, talks: Sequence[Talk]) -> dict[str, Weight
 def _train_look(
     plan: TrainingPlan, talks: Sequence[Talk], pairs: PairMaker, face_encoder: Weights | None
 ) -> tuple[dict[str, Weights], dict[str, Any]]:
-    recipe, workspace = plan.recipe.lips, plan.workspace
+    recipe, workspace = plan.recipe.of(PRESETS), plan.workspace
     torch.manual_seed(plan.seed)
     start = plan.base_weights("mouth_encoder")
     start = start or (None if recipe.backbone else face_encoder)
     if start is None:
-        backbone = recipe.backbone or plan.recipe.faces.backbone
+        backbone = recipe.backbone or SMALL_BACKBONE
         encoder = ImageEncoder(backbone, MOUTH_PIXELS, pretrained=plan.recipe.pretrained)
     else:
         backbone, encoder = start.network["arguments"]["backbone"], to_main_network(start)

@@ -9,6 +9,7 @@ import numpy as np
 from deepsift.training.labels import LabelsError
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.corpus import TEXT_TO_SPEECH, as_scanned, excerpts, load_speech, synthesise
+from deepsift.training.speech.recipe import PRESETS
 from deepsift.training.speech.store import remember_each
 from deepsift.transforms.arrays import Array, Samples
 
@@ -32,7 +33,7 @@ def teaches(kind: str, *, neural: bool) -> bool:
 
 
 def kinds_of_speech(plan: TrainingPlan) -> list[Kind]:
-    recipe = plan.recipe.speech
+    recipe = plan.recipe.of(PRESETS)
     recordings = load_speech(plan.learn_from, plan.workspace)
     genuine, fakes = ([r for r in recordings if r.example.is_fake_in("speech") == side] for side in (False, True))
     if not genuine:

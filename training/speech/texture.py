@@ -9,11 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from deepsift.serving.bundle import Weights
-from deepsift.serving.networks.catalogue import to_network, to_weights
+from deepsift.serving.networks.catalogue import to_weights
 from deepsift.serving.networks.speech.texture import TextureCnn
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.kinds import GENUINE, Kind, heard, teaches
+from deepsift.training.speech.recipe import PRESETS
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.media.values import SAMPLE_RATE
 
@@ -21,11 +22,9 @@ _CUTS_PER_LABEL = 16
 
 
 def train_texture(plan: TrainingPlan, kinds: Sequence[Kind]) -> Weights:
-    recipe, base = plan.recipe.speech, plan.base_weights("speech_texture")
+    recipe = plan.recipe.of(PRESETS)
     windows = {kind.name: found for kind in kinds if (found := heard(plan, kind, recipe.texture_augmentations))}
-    torch.manual_seed(plan.seed)
-    arguments = base.network["arguments"] if base else {"channels": list(recipe.texture_channels)}
-    cnn = to_network(base) if base else TextureCnn(**arguments)
+    cnn, arguments = plan.start("speech_texture", TextureCnn, channels=list(recipe.texture_channels))
     checkpoint = plan.workspace.path("speech_texture", plan.inputs(plan.learn_from, "speech_texture"), recipe)
     fit_texture(cnn, windows, recipe.texture, plan.seed, checkpoint)
     example = {"samples": torch.zeros(1, SAMPLE_RATE)}

@@ -20,6 +20,7 @@ from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
 from deepsift.training.speech.corpus import first_window, load_speech, synthesise
 from deepsift.training.speech.features import PRETRAINED, Features, encoder, features_by_kind
 from deepsift.training.speech.kinds import GENUINE, kinds_of_speech, teaches
+from deepsift.training.speech.recipe import PRESETS
 from deepsift.training.speech.texture import train_texture
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.detectors.speech.comb import traces_in
@@ -72,12 +73,11 @@ def _train_probe(plan: TrainingPlan, by_kind: Mapping[str, Features]) -> Weights
 
 
 def _train_cnn(plan: TrainingPlan, by_kind: Mapping[str, Features]) -> Weights:
-    recipe, base = plan.recipe.speech, plan.base_weights("speech_cnn")
+    recipe, base = plan.recipe.of(PRESETS), plan.base_weights("speech_cnn")
     genuine = by_kind[GENUINE].spectrograms
     fakes = np.vstack([features.spectrograms for kind, features in by_kind.items() if kind != GENUINE])
     arguments = {"height": SHAPE[0], "width": SHAPE[1], "channels": recipe.cnn_channels, "hidden": recipe.cnn_hidden}
-    torch.manual_seed(plan.seed)
-    cnn, arguments = (to_network(base), base.network["arguments"]) if base else (SpectrogramCnn(**arguments), arguments)
+    cnn, arguments = plan.start("speech_cnn", SpectrogramCnn, **arguments)
     schedule = Schedule(math.ceil(recipe.cnn_epochs * (len(genuine) + len(fakes)) / _CNN_BATCH), 3e-4 if base else 1e-3)
     checkpoint = plan.workspace.path("speech_cnn", plan.inputs(plan.learn_from, "speech_cnn"), recipe)
     fit_cnn(cnn, genuine, fakes, schedule, plan.seed, checkpoint)

@@ -1,19 +1,25 @@
-"""What cameras and upload sites do to a picture. A forgery and its original get the same treatment."""
+"""What cameras and upload sites do to a face. A forgery and its original get the same treatment."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 
-import av
 import cv2
 import numpy as np
 
-from deepsift.training.face.blending import add_noise, sharpen, shift_colour, to_bytes
-from deepsift.training.face.faces import Face
+from deepsift.training.degrade import (
+    add_noise,
+    filtered,
+    sharpen,
+    shift_colour,
+    through_h264,
+    through_mpeg4,
+    through_still_format,
+    to_bytes,
+)
+from deepsift.training.forging.faces import Face
 from deepsift.training.loop import Random
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.perception.faces import topology
 
-_NO_DELAY = {"tune": "zerolatency"}
 _CRISP_SHARE = 0.3
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -57,8 +63,8 @@ def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
             to_bytes(np.mean([_displaced(i, moves * t) for t in (-0.4, -0.13, 0.13, 0.4)], axis=0)) for i in images
         ]
     quantiser, key_frame_gain = round(rng.uniform(25, 37)), rng.uniform(1.4, 3)
-    options = {"qp": str(quantiser), "preset": "veryfast", "x264-params": f"ipratio={key_frame_gain}"} | _NO_DELAY
-    images = through_codec(images, "libx264", options, [_displaced(images[0], moves * t) for t in (2, 1)])
+    earlier = [_displaced(images[0], moves * t) for t in (2, 1)]
+    images = through_h264(images, quantiser, earlier, {"x264-params": f"ipratio={key_frame_gain}"})
     if rng.random() < 0.75:
         size = _even_size(images[0], max(1.0, 165 / (scale * frames[0].pixels)))
         enlarging = int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
@@ -125,54 +131,14 @@ def _light_and_lens(face: Face, rng: Random) -> Image:
     return image
 
 
-def filtered(image: Image, rng: Random) -> Image:
-    match rng.choice(["none", "blur", "sharpen", "denoise", "noise"], p=[0.6, 0.12, 0.12, 0.1, 0.06]):
-        case "blur":
-            return cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.2))
-        case "sharpen":
-            return sharpen(image, rng)
-        case "denoise":
-            return cv2.bilateralFilter(image, 5, rng.uniform(10, 40), 2)
-        case "noise":
-            return add_noise(image, rng.uniform(1, 5), rng)
-        case _:
-            return image
-
-
 def _compress(images: list[Image], rng: Random) -> list[Image]:
     match rng.choice(["h264", "mpeg4", "jpeg", "none"], p=[0.7, 0.12, 0.1, 0.08]):
         case "h264":
-            quantiser = str(round(rng.triangular(18, 27, 38)))
-            return through_codec(images, "libx264", {"qp": quantiser, "preset": "veryfast"} | _NO_DELAY)
+            return through_h264(images, round(rng.triangular(18, 27, 38)))
         case "mpeg4":
-            quantiser = str(rng.integers(2, 8))
-            return through_codec(images, "mpeg4", {"qmin": quantiser, "qmax": quantiser})
+            return through_mpeg4(images, int(rng.integers(2, 8)))
         case "jpeg":
             quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(40, 95))]
-            return [
-                np.asarray(cv2.imdecode(cv2.imencode(".jpg", image, quality)[1], cv2.IMREAD_COLOR)) for image in images
-            ]
+            return [through_still_format(image, ".jpg", quality) for image in images]
         case _:
             return images
-
-
-def through_codec(
-    images: list[Image], codec: str, options: dict[str, str], earlier: Sequence[Image] = ()
-) -> list[Image]:
-    """`earlier` frames go first, or else a displaced one, since nearly all frames of real video are predicted."""
-    encoder = av.CodecContext.create(codec, "w")
-    assert isinstance(encoder, av.VideoCodecContext)
-    encoder.height, encoder.width = images[0].shape[:2]
-    encoder.pix_fmt, encoder.time_base, encoder.thread_count, encoder.options = "yuv420p", Fraction(1, 25), 1, options
-    nudge = np.array([[1, 0.01, 0.7], [-0.01, 1, 1.4]])
-    earlier = earlier or [cv2.warpAffine(images[0], nudge, images[0].shape[1::-1], borderMode=cv2.BORDER_REPLICATE)]
-    packets = []
-    for number, image in enumerate([*earlier, *images]):
-        frame = av.VideoFrame.from_ndarray(np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8), "yuv420p")
-        frame.pts = number
-        packets += encoder.encode(frame)
-    decoder = av.CodecContext.create(encoder.codec.canonical_name, "r")
-    assert isinstance(decoder, av.VideoCodecContext)
-    decoder.thread_count = 1
-    frames = [frame for packet in [*packets, *encoder.encode(None), None] for frame in decoder.decode(packet)]
-    return [cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420) for frame in frames[len(earlier) :]]

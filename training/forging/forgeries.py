@@ -11,18 +11,10 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from deepsift.training.face.blending import (
-    Region,
-    blend,
-    match_colour,
-    retouch,
-    sharpen,
-    shift_colour,
-    soft_mask,
-    warp_onto,
-)
-from deepsift.training.face.faces import Face
-from deepsift.training.face.regenerator import Regenerator
+from deepsift.training.degrade import sharpen, shift_colour
+from deepsift.training.forging.blending import Region, blend, match_colour, retouch, soft_mask, warp_onto
+from deepsift.training.forging.faces import Face
+from deepsift.training.forging.regenerator import Regenerator
 from deepsift.training.loop import Random
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.perception.faces import topology

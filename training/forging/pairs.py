@@ -1,19 +1,23 @@
 """Training examples: a genuine track beside a forged one that went through the same handling."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from deepsift.training.face.corpus import FaceCorpus
-from deepsift.training.face.decoded import decoded_forgery
-from deepsift.training.face.degrade import as_filmed, as_streamed, as_uploaded
-from deepsift.training.face.faces import Face
-from deepsift.training.face.forgeries import Forger, pick
-from deepsift.training.labels import Example
+from deepsift.training.forging.corpus import FaceCorpus, load_faces
+from deepsift.training.forging.decoded import decoded_forgery, framed_face
+from deepsift.training.forging.degrade import as_filmed, as_streamed, as_uploaded
+from deepsift.training.forging.faces import Face
+from deepsift.training.forging.forgeries import Forger, pick
+from deepsift.training.forging.recipe import PRESETS
+from deepsift.training.forging.regenerator import train_regenerator
+from deepsift.training.labels import Example, LabelsError
 from deepsift.training.loop import Random
-from deepsift.training.reconstruction import Reconstruction
+from deepsift.training.plan import TrainingPlan
+from deepsift.training.reconstruction import Reconstruction, reconstructions
 from deepsift.transforms.arrays import Array
 
 _LEAST_VISIBLE_CHANGE = 2.5  # grey levels under the mask; below it the label would be noise
@@ -87,6 +91,33 @@ class PairMaker:
             as_filmed(_frames([face], length, same), same) for face, same in zip(faces, alike, strict=True)
         )
         return replace(self.uploaded_alike(genuine, forged, mask, rng), is_decoded=True)
+
+
+def pair_maker(
+    plan: TrainingPlan,
+    examples: Sequence[Example],
+    branch: str,
+    kinds: Mapping[str, float],
+    forger: Forger | None = None,
+) -> PairMaker:
+    genuine, fakes = corpora(plan, examples, branch)
+    if not len(genuine):
+        raise LabelsError(f"the {branch} branch needs real files with faces, in more groups than are listed")
+    recipe, inputs = plan.recipe.of(PRESETS), plan.inputs(genuine.examples)
+    if forger is None:
+        schedule = recipe.regenerator
+        checkpoint = plan.workspace.path("regenerator", inputs, schedule)
+        forger = Forger(train_regenerator([track[0] for track in genuine.tracks], schedule, plan.seed, checkpoint))
+    draw = functools.partial(framed_face, genuine)
+    decoded = reconstructions(plan, "decoded_faces", inputs, recipe.reconstructions, draw)
+    return PairMaker(genuine, fakes, forger, kinds, reconstructions=decoded)
+
+
+def corpora(plan: TrainingPlan, examples: Sequence[Example], branch: str) -> tuple[FaceCorpus, FaceCorpus]:
+    return (
+        load_faces([example for example in examples if not example.is_fake], plan.workspace),
+        load_faces([example for example in examples if example.is_fake_in(branch)], plan.workspace),
+    )
 
 
 def _frames(track: list[Face], length: int, rng: Random) -> list[Face]:

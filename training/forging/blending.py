@@ -5,7 +5,12 @@ from enum import Enum, auto
 import cv2
 import numpy as np
 
-from deepsift.training.face.faces import Face
+from deepsift.training.degrade import (
+    add_noise,
+    sharpen,
+    to_bytes,
+)
+from deepsift.training.forging.faces import Face
 from deepsift.training.loop import Random
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.perception.faces import topology
@@ -99,14 +104,6 @@ def match_colour(patch: Image, base: Image, mask: Array, rng: Random) -> Image:
     return to_bytes(matched)
 
 
-def shift_colour(image: Image, strength: float, rng: Random) -> Image:
-    grey = np.tile([0.3, 0.59, 0.11], (3, 1))
-    mixing = grey + (np.eye(3) - grey) * (1 + strength * rng.uniform(-0.3, 0.3))
-    contrast = 1 + strength * rng.uniform(-0.2, 0.2)
-    offsets = strength * (rng.uniform(-10, 10, 3) + rng.uniform(-12, 12)) + (1 - contrast) * image.mean()
-    return cv2.transform(image, np.column_stack([mixing * contrast, offsets]))
-
-
 def retouch(image: Image, face_pixels: float, rng: Random) -> Image:
     """Change the grain: softer, sharper, smoothed like a rendering, or noisier."""
     height, width = image.shape[:2]
@@ -125,16 +122,3 @@ def retouch(image: Image, face_pixels: float, rng: Random) -> Image:
             return sharpen(cv2.medianBlur(image, 5 if face_pixels > 180 else 3), rng)
         case _:
             return add_noise(image, rng.uniform(2, 6), rng)
-
-
-def sharpen(image: Image, rng: Random) -> Image:
-    amount = rng.uniform(0.4, 1.6)
-    return cv2.addWeighted(image, 1 + amount, cv2.GaussianBlur(image, (0, 0), rng.uniform(0.8, 2)), -amount, 0)
-
-
-def add_noise(image: Image, deviation: float, rng: Random) -> Image:
-    return to_bytes(image + np.float32(deviation) * rng.standard_normal((*image.shape[:2], 1), np.float32))
-
-
-def to_bytes(image: Array) -> Image:
-    return np.asarray((image + 0.5).clip(0, 255), np.uint8)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from deepsift.training.face.faces import Face
+from deepsift.training.forging.faces import Face
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
 from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.perception.faces import topology

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from deepsift.training.face.faces import Face, face_in_still, faces_in_video
 from deepsift.training.files import is_still
+from deepsift.training.forging.faces import Face, face_in_still, faces_in_video
 from deepsift.training.labels import Example
 from deepsift.training.loop import Random
+from deepsift.training.sampling import balanced_weights
 from deepsift.training.workspace import Workspace
 from deepsift.transforms.arrays import Array
 from deepsift.transforms.perception.faces import topology
@@ -33,9 +34,7 @@ class FaceCorpus:
             len(track) * min(1.0, _MOST_WEIGHT_OF_A_GROUP / faces_in_group[group])
             for track, group in zip(tracks, groups, strict=True)
         ]
-        # A dataset is drawn by the root of its size, so that a large and uniform one does not drown the rest.
-        datasets = np.unique([example.dataset for example in examples], return_inverse=True)[1]
-        self._cumulative = np.cumsum(weights / np.sqrt(np.bincount(datasets, weights))[datasets])
+        self._cumulative = np.cumsum(balanced_weights(weights, examples))
         self._poses = np.array([_pose(track[0]) for track in tracks])
 
     def __len__(self) -> int:

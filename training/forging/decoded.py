@@ -3,10 +3,11 @@
 import cv2
 import numpy as np
 
-from deepsift.training.face.blending import Region, blend, sharpen, shift_colour, soft_mask
-from deepsift.training.face.corpus import FaceCorpus
-from deepsift.training.face.faces import Face
-from deepsift.training.face.forgeries import pick
+from deepsift.training.degrade import sharpen, shift_colour
+from deepsift.training.forging.blending import Region, blend, soft_mask
+from deepsift.training.forging.corpus import FaceCorpus
+from deepsift.training.forging.faces import Face
+from deepsift.training.forging.forgeries import pick
 from deepsift.training.loop import Random
 from deepsift.training.reconstruction import Reconstruction
 from deepsift.transforms.arrays import Array, Image

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from deepsift.training.crops import MASK_PIXELS, CropDetector, CropPair, DrawPair, train_on_pairs
-from deepsift.training.face.pairs import PairMaker
+from deepsift.training.forging.pairs import PairMaker
 from deepsift.training.loop import Random
 from deepsift.training.recipes import DetectorSchedules
 from deepsift.transforms.arrays import Array

@@ -1,0 +1,1 @@
+"""The glare detector's network."""

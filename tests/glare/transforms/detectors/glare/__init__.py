@@ -1,0 +1,1 @@
+"""Flags very bright video."""
