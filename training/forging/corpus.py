@@ -34,7 +34,7 @@ class FaceCorpus:
             len(track) * min(1.0, _MOST_WEIGHT_OF_A_GROUP / faces_in_group[group])
             for track, group in zip(tracks, groups, strict=True)
         ]
-        self._cumulative = np.cumsum(balanced_weights(weights, examples))
+        self._cumulative = np.cumsum(balanced_weights(weights, [example.dataset for example in examples]))
         self._poses = np.array([_pose(track[0]) for track in tracks])
 
     def __len__(self) -> int:

@@ -35,7 +35,9 @@ class PictureCorpus:
         self.examples = [example for example, pictures in zip(examples, found, strict=True) for _ in pictures]
         self.pictures = [picture for pictures in found for picture in pictures]
         self._sides = np.array([min(picture.shape[:2]) for picture in self.pictures])
-        self._weights = balanced_weights([picture.size for picture in self.pictures], self.examples)
+        self._weights = balanced_weights(
+            [picture.size for picture in self.pictures], [e.dataset for e in self.examples]
+        )
 
     def __len__(self) -> int:
         return len(self.pictures)

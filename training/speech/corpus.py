@@ -1,14 +1,13 @@
 """Labelled speech, and the synthetic speech that is made from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from deepsift.training.files import is_still, read_sound
 from deepsift.training.labels import Example
 from deepsift.training.loop import Random
+from deepsift.training.sampling import balanced_weights
 from deepsift.training.speech.degrade import degrade
 from deepsift.training.workspace import Workspace
 from deepsift.transforms.arrays import Samples
@@ -30,14 +29,10 @@ class Recording:
 def spoken_part(path: Path) -> Samples:
     """A file's sound from its first word to its last; empty without enough speech."""
     samples = read_sound(path)
-    windows = [window for window in speech_windows([Sound(0.0, samples)]) if window.spoken_seconds >= MIN_SECONDS]
-    if not windows:
+    if not (windows := list(_judged_windows(samples))):
         return samples[:0]
-    return samples[
-        max(0, round((windows[0].start_seconds - 0.2) * SAMPLE_RATE)) : round(
-            (windows[-1].end_seconds + 0.1) * SAMPLE_RATE
-        )
-    ]
+    start, end = windows[0].start_seconds - 0.2, windows[-1].end_seconds + 0.1
+    return samples[max(0, round(start * SAMPLE_RATE)) : round(end * SAMPLE_RATE)]
 
 
 def load_speech(examples: Sequence[Example], workspace: Workspace) -> list[Recording]:
@@ -50,8 +45,7 @@ def excerpts(recordings: Sequence[Recording], count: int, rng: Random) -> list[S
     """Random stretches. A speaker counts by the root of their number of recordings."""
     if not recordings:
         return []
-    _, group, sizes = np.unique([r.example.group for r in recordings], return_inverse=True, return_counts=True)
-    weights, chosen = sizes[group] ** -0.5, []
+    weights, chosen = balanced_weights([1] * len(recordings), [r.example.group for r in recordings]), []
     for index in rng.choice(len(recordings), count, p=weights / weights.sum()):
         samples, length = recordings[index].samples, int(rng.uniform(*_EXCERPT_SECONDS) * SAMPLE_RATE)
         start = rng.integers(max(1, len(samples) - length))
@@ -70,11 +64,13 @@ def synthesise(kind: str, source: Samples, rng: Random) -> Samples:
 
 
 def first_window(samples: Samples) -> SpeechWindow | None:
-    return next(
-        (window for window in speech_windows([Sound(0.0, samples)]) if window.spoken_seconds >= MIN_SECONDS), None
-    )
+    return next(_judged_windows(samples), None)
 
 
 def as_scanned(samples: Samples, rng: Random) -> SpeechWindow | None:
     """The window that a scan would judge, had the sound been through the world."""
     return first_window(samples if rng.random() < _UNTOUCHED_SHARE else degrade(samples, rng))
+
+
+def _judged_windows(samples: Samples) -> Iterator[SpeechWindow]:
+    return (window for window in speech_windows([Sound(0.0, samples)]) if window.spoken_seconds >= MIN_SECONDS)

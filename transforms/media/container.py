@@ -93,4 +93,4 @@ def _explain_refusal(file: BinaryIO, head: bytes, error: Exception) -> UploadErr
 def _has_whole_index(file: BinaryIO) -> bool:
     """Whether an ISO media file's top-level boxes include a complete `moov`."""
     end = file.seek(0, os.SEEK_END)
-    return any(kind == b"moov" and box_end <= end for kind, _, box_end in boxes(file, 0, end))
+    return any(box.kind == b"moov" and box.end <= end for box in boxes(file, 0, end))

@@ -20,7 +20,7 @@ _SHORTEST_FRAME_MS, _DEFAULT_FRAME_MS = 10, 100  # as browsers play animations
 def open_image(file: BinaryIO, limits: Limits) -> "Images | None":
     """None for whatever FFmpeg is to read, which includes the other animations."""
     kind, size = kind_of(file), file.seek(0, os.SEEK_END)
-    if kind is None or (kind in ("AVIF", "HEIF") and any(box == b"moov" for box, _, _ in boxes(file, 0, size))):
+    if kind is None or (kind in ("AVIF", "HEIF") and any(box.kind == b"moov" for box in boxes(file, 0, size))):
         return None
     if kind == "JPEG" and is_motion_jpeg(file) and open_with_pillow(file, kind).format != "MPO":
         return None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from deepsift.transforms.media import pcm, transport_stream
-from deepsift.transforms.media.parts import Part, boxes, find, matches, read_at
+from deepsift.transforms.media.parts import Part, boxes, find, id3_bytes, matches, read_at
 
 _HEAD_BYTES = 1024
 _SHORTEST_FILE_BYTES = 256
@@ -62,7 +62,7 @@ def _part_at(file: BinaryIO, start: int, end: int) -> Part:
 def _after_tags(file: BinaryIO, position: int, end: int) -> int:
     while position < end and re.match(_ID3, header := read_at(file, position, 10)):
         has_footer = header[5] & 0x10
-        position += (20 if has_footer else 10) + sum(byte << 7 * place for place, byte in enumerate(header[:5:-1]))
+        position += (20 if has_footer else 10) + id3_bytes(header)
     return min(position, end)
 
 
@@ -74,7 +74,7 @@ def _next_file(file: BinaryIO, start: int, end: int, signature: bytes = _ANY_FIL
 
 def _iso(file: BinaryIO, start: int, end: int) -> Part:
     seen: set[bytes] = set()
-    for kind, position, _ in boxes(file, start, end):
+    for kind, position, *_ in boxes(file, start, end):
         if kind == b"ftyp" and {b"moov", b"mdat"} <= seen:
             return Part(start, position)
         seen.add(kind)

@@ -61,10 +61,9 @@ def _codestream(file: BinaryIO) -> bytes:
     """Its start. It stands bare, in one box, or in numbered boxes."""
     if (head := read_at(file, 0, _HEADER_BYTES)).startswith(_CODESTREAM):
         return head
-    for kind, start, _ in boxes(file, 0, file.seek(0, os.SEEK_END)):
-        if kind in (b"jxlc", b"jxlp"):
-            has_large_size = int.from_bytes(read_at(file, start, 4)) == 1
-            return read_at(file, start + 8 + 8 * has_large_size + 4 * (kind == b"jxlp"), _HEADER_BYTES)
+    for box in boxes(file, 0, file.seek(0, os.SEEK_END)):
+        if box.kind in (b"jxlc", b"jxlp"):
+            return read_at(file, box.content + 4 * (box.kind == b"jxlp"), _HEADER_BYTES)
     raise ValueError("it is truncated before its picture")
 
 

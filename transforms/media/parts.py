@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 ZERO_RUN = bytes(4096)  # longer than any frame of compressed silence
 
@@ -22,6 +22,13 @@ class Part:
     @property
     def size(self) -> int:
         return self.end - self.start
+
+
+class Box(NamedTuple):
+    kind: bytes
+    start: int
+    content: int  # where its header ends
+    end: int  # as stated
 
 
 class PartFile:
@@ -74,13 +81,18 @@ def find(file: BinaryIO, pattern: bytes, start: int, end: int) -> int:
     return next((position for position, _ in matches(file, pattern, start, end)), end)
 
 
-def boxes(file: BinaryIO, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
-    """The type, start and stated end of each top-level box of an ISO media file."""
+def boxes(file: BinaryIO, start: int, end: int) -> Iterator[Box]:
+    """Those of an ISO media file that follow each other from `start`."""
     while start + 8 <= end:
         header = read_at(file, start, 16)
-        size = int.from_bytes(header[:4])
-        size = int.from_bytes(header[8:]) if size == 1 else size or end - start
+        size, content = int.from_bytes(header[:4]), start + 8
+        size, content = (int.from_bytes(header[8:]), content + 8) if size == 1 else (size or end - start, content)
         if size < 8:
             return
-        yield header[4:8], start, start + size
+        yield Box(header[4:8], start, content, start + size)
         start += size
+
+
+def id3_bytes(header: bytes) -> int:
+    """The size of an ID3v2 tag's frames, which its header states in seven bits a byte."""
+    return sum(byte << 7 * place for place, byte in enumerate(reversed(header[6:10])))

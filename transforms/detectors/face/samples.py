@@ -16,7 +16,7 @@ from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.results.record import Signal
 
-_CLOSE_UP_EVERY = 2  # samples
+CLOSE_UP_EVERY = 2  # samples
 
 
 class Sample(NamedTuple):
@@ -48,7 +48,7 @@ def span_signals(
 def close_up_signals(of_samples: Sequence[Image | None], models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
     """None unless the face was large for half of the time."""
     close_ups = [close_up for close_up in of_samples if close_up is not None]
-    is_large = _CLOSE_UP_EVERY * len(close_ups) >= len(of_samples) / 2
+    is_large = CLOSE_UP_EVERY * len(close_ups) >= len(of_samples) / 2
     return score_close_ups(np.stack(close_ups), models, settings) if is_large else []
 
 
@@ -56,6 +56,6 @@ def close_up_of(
     number: int, picture: Picture, landmarks: Array, cover: Cover | None, settings: Mapping[str, Any]
 ) -> Image | None:
     """Of a span's sample with this number, if it is due one and the face is large."""
-    is_due = settings.get("face_close_ups") and number % _CLOSE_UP_EVERY == 0
+    is_due = settings.get("face_close_ups") and number % CLOSE_UP_EVERY == 0
     square = close_up_square(landmarks) if is_due else None
     return cut_uncovered(picture, square, FACE_PIXELS, cover) if square else None

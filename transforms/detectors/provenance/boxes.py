@@ -4,12 +4,13 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from imagecodecs import BrotliError, brotli_decode
 
 from deepsift.transforms.detectors.provenance.exif import exif_tags
 from deepsift.transforms.detectors.provenance.reading import C2PA, XMP, Tag, read_at
+from deepsift.transforms.media.parts import Box
 from deepsift.transforms.media.parts import boxes as walk_boxes
 
 FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip", b"JXL ")
@@ -18,16 +19,9 @@ _XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _C2PA_UUID = bytes.fromhex("d8fec3d61b0e483c92975828877ec481")
 _PARENTS = {b"": (b"moov", b"udta"), b"moov": (b"trak", b"udta"), b"trak": (b"udta",), b"udta": ()}
 _COMMENT = b"\xa9cmt"
-_LARGE_SIZE = (1).to_bytes(4)
 _MAX_CHILDREN = 4096
 _MAX_BOXES = 2**16
 _MAX_UNPACKED_BYTES = 2**20
-
-
-class _Box(NamedTuple):
-    kind: bytes
-    start: int  # of its content
-    end: int
 
 
 class _Boxes:
@@ -36,23 +30,22 @@ class _Boxes:
     def __init__(self, file: BinaryIO) -> None:
         self.file, self._visits = file, iter(range(_MAX_BOXES))
 
-    def inside(self, parent: _Box, skip: int = 0) -> Iterator[_Box]:
-        children = itertools.islice(walk_boxes(self.file, parent.start + skip, parent.end), _MAX_CHILDREN)
-        for _, (kind, start, end) in zip(self._visits, children, strict=False):
-            if kind == b"moof":  # fragments are spread over the whole file
+    def inside(self, parent: Box, skip: int = 0) -> Iterator[Box]:
+        children = itertools.islice(walk_boxes(self.file, parent.content + skip, parent.end), _MAX_CHILDREN)
+        for _, box in zip(self._visits, children, strict=False):
+            if box.kind == b"moof":  # fragments are spread over the whole file
                 return
-            header = 16 if read_at(self.file, start, 4) == _LARGE_SIZE else 8
-            yield _Box(kind, start + header, min(end, parent.end))
+            yield box._replace(end=min(box.end, parent.end))
 
-    def content(self, box: _Box | None, skip: int = 0) -> bytes:
-        return read_at(self.file, box.start + skip, box.end - box.start - skip) if box else b""
+    def content(self, box: Box | None, skip: int = 0) -> bytes:
+        return read_at(self.file, box.content + skip, box.end - box.content - skip) if box else b""
 
 
 def box_tags(file: BinaryIO) -> Iterator[Tag]:
-    return _tags_in(_Boxes(file), _Box(b"", 0, file.seek(0, os.SEEK_END)))
+    return _tags_in(_Boxes(file), Box(b"", 0, 0, file.seek(0, os.SEEK_END)))
 
 
-def _tags_in(boxes: _Boxes, parent: _Box) -> Iterator[Tag]:
+def _tags_in(boxes: _Boxes, parent: Box) -> Iterator[Tag]:
     for box in boxes.inside(parent):
         if box.kind in _PARENTS[parent.kind]:
             yield from _tags_in(boxes, box)
@@ -65,21 +58,21 @@ def _tags_in(boxes: _Boxes, parent: _Box) -> Iterator[Tag]:
         elif box.kind in (b"Exif", b"xml ", b"jumb", b"brob") and not parent.kind:
             yield from _jpeg_xl_tags(box.kind, boxes.content(box))
         elif box.kind == b"uuid":
-            uuid = read_at(boxes.file, box.start, 16)
+            uuid = read_at(boxes.file, box.content, 16)
             if uuid == _XMP_UUID:
                 yield Tag(XMP, boxes.content(box, skip=16))
             elif uuid == _C2PA_UUID:  # then a version, a purpose and an offset
                 yield Tag(C2PA, boxes.content(box, skip=20).partition(b"\0")[2][8:])
 
 
-def _meta_tags(boxes: _Boxes, meta: _Box) -> Iterator[Tag]:
-    version_bytes = 0 if any(read_at(boxes.file, meta.start, 4)) else 4  # QuickTime's box has no version
+def _meta_tags(boxes: _Boxes, meta: Box) -> Iterator[Tag]:
+    version_bytes = 0 if any(read_at(boxes.file, meta.content, 4)) else 4  # QuickTime's box has no version
     parts = {box.kind: box for box in boxes.inside(meta, version_bytes)}
     if b"ilst" in parts:
         yield from _listed_tags(boxes, parts[b"ilst"], parts.get(b"keys"))
 
 
-def _listed_tags(boxes: _Boxes, entries: _Box, keys: _Box | None) -> Iterator[Tag]:
+def _listed_tags(boxes: _Boxes, entries: Box, keys: Box | None) -> Iterator[Tag]:
     """An entry is named by its kind, by its number among the keys, or by a box of its own. A label may have no name."""
     names = {_COMMENT: b"comment"}
     if keys:

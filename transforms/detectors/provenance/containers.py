@@ -13,7 +13,7 @@ from deepsift.transforms.errors import UploadError
 from deepsift.transforms.limits import Limits
 from deepsift.transforms.media import jpeg, tiff
 from deepsift.transforms.media.container import open_container
-from deepsift.transforms.media.parts import Part, PartFile
+from deepsift.transforms.media.parts import Part, PartFile, id3_bytes
 from deepsift.transforms.media.still_formats import kind_of, open_with_pillow
 
 _WALKED_BYTES = 2**27
@@ -162,8 +162,7 @@ def _riff_tags(file: BinaryIO) -> Iterator[Tag]:
 
 def _id3_tags(file: BinaryIO) -> Iterator[Tag]:
     """The two binary frames that matter. FFmpeg reads the text frames."""
-    size = sum(byte << 7 * place for place, byte in enumerate(reversed(read_at(file, 6, 4))))
-    frames = read_at(file, 10, size)
+    frames = read_at(file, 10, id3_bytes(read_at(file, 0, 10)))
     if re.search(rb"(?s)GEOB.{7}application/(x-)?c2pa", frames):
         yield Tag(C2PA)
     if packet := re.search(rb"(?s)PRIV.{6}XMP\0([^\0]+)", frames):
