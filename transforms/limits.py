@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.media.values import KEPT_FRAMES
 
 _LONGEST_SIDE = 2**16 - 1
+_KEPT_FRAMES = 5  # the last that were decoded, whose pixels can still be asked for
 _KEPT_PIXELS = 50_000_000
 
 
@@ -39,4 +39,4 @@ def pixel_error(width: int, height: int, most: int, what: str = "a picture") -> 
 
 def kept_frames(width: int, height: int) -> int:
     """How many of the latest frames can still be asked for. Above 4K they would take too much memory."""
-    return max(1, min(KEPT_FRAMES, _KEPT_PIXELS // max(1, width * height)))
+    return max(1, min(_KEPT_FRAMES, _KEPT_PIXELS // max(1, width * height)))

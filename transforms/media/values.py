@@ -9,7 +9,6 @@ from deepsift.transforms.arrays import Samples
 from deepsift.transforms.errors import UploadError
 
 SAMPLE_RATE = 16_000
-KEPT_FRAMES = 5  # the last that were decoded, whose pixels can still be asked for
 MAX_PIXEL_ASPECT = 4
 
 Size = tuple[int, int]  # width, height
