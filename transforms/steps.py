@@ -1,6 +1,7 @@
-"""The Beam steps that batch and streaming jobs share."""
+"""The Beam steps that batch and streaming jobs share. None has tagged outputs, which Dask's runner would mix."""
 
 import functools
+import multiprocessing
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,15 +41,30 @@ def count(name: str, amount: int = 1) -> None:
     Metrics.counter(METRICS, name).inc(amount)
 
 
-class SkipFinished(beam.PTransform):
-    """Uploads to those that have no row under `output` yet (`.due`), and the others (`.finished`)."""
+@dataclass(frozen=True)
+class Aside:
+    """An element for a step's second output."""
 
-    def __init__(self, output: str, work: Work, *, retry_failed: bool = False) -> None:
+    element: Any
+
+
+def split(elements: beam.PCollection[Any]) -> tuple[Any, Any]:
+    """The plain elements, and those that were put `Aside`."""
+    return (
+        elements | "Main" >> beam.Filter(lambda each: not isinstance(each, Aside)),
+        elements | "Aside" >> beam.FlatMap(lambda each: [each.element] if isinstance(each, Aside) else []),
+    )
+
+
+class SkipFinished(beam.PTransform):
+    """Uploads to those that have no row under `output`, or none from `before` a time, and the others."""
+
+    def __init__(self, output: str, work: Work, *, retry_failed: bool = False, before: datetime | None = None) -> None:
         super().__init__()
-        self._step = _SkipFinished(output, work, retry_failed)
+        self._step = _SkipFinished(output, work, retry_failed, before)
 
     def expand(self, uploads: beam.PCollection[Upload]) -> Any:
-        return uploads | beam.ParDo(self._step).with_outputs("finished", main="due")
+        return split(uploads | beam.ParDo(self._step))
 
 
 class Distribute(beam.PTransform):
@@ -71,18 +87,18 @@ class ScanUploads(beam.PTransform):
         self._scan = scan
 
     def expand(self, uploads: beam.PCollection[Upload]) -> Any:
-        return uploads | "Signals and Policy" >> beam.Map(_attempt, self._scan)
+        return uploads | "Signals and Policy" >> beam.Map(attempt, self._scan)
 
 
 class CountOutcomes(beam.PTransform):
-    """`Attempt`s to metrics, their `.records`, and the uploads that a fault of ours or of storage `.deferred`."""
+    """`Attempt`s to metrics, their records, and the uploads that a fault of ours or of storage deferred."""
 
     def expand(self, attempts: beam.PCollection[Attempt]) -> Any:
-        return attempts | beam.FlatMap(_counted).with_outputs("deferred", main="records")
+        return split(attempts | beam.Map(counted) | beam.Map(lambda it: Aside(it) if isinstance(it, Deferred) else it))
 
 
 class WriteRecords(beam.PTransform):
-    """Commits records under `output` while a bundle runs, and passes them on as `.stored` or `.erased`."""
+    """Commits records under `output` while a bundle runs, and gives the stored ones and the erased ones."""
 
     def __init__(self, output: str, commit_seconds: float = 25, notify: Notify | None = None) -> None:
         super().__init__()
@@ -90,7 +106,7 @@ class WriteRecords(beam.PTransform):
 
     def expand(self, records: beam.PCollection[Record]) -> Any:
         step = _Write(*self._arguments, listed_at=datetime.now(UTC) if records.is_bounded else None)
-        return records | beam.ParDo(step).with_outputs("erased", main="stored")
+        return split(records | beam.ParDo(step))
 
 
 class ScoreUploads(beam.PTransform):
@@ -121,25 +137,24 @@ class ScoreUploads(beam.PTransform):
         work = Work.of(self._settings, load_bundle(self._settings.models))
         uploads = locations | "Look up" >> beam.Map(keyed.upload_of)
         if self._output:
-            checked = uploads | SkipFinished(self._output, work)
-            uploads = checked.due
+            uploads, finished = uploads | SkipFinished(self._output, work)
         is_batch = locations.is_bounded and locations.windowing.is_default()
         scan = Scan(self._settings, work, in_pool=False)  # a pool's workers would run the caller's script again
-        scanned = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(scan) | CountOutcomes()
-        scanned.deferred | "Raise" >> beam.Map(_raise_deferred)
-        records = scanned.records
+        attempts = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(scan)
+        records = attempts | "Count or raise" >> beam.Map(_record_of)
         if self._output:
-            written = records | WriteRecords(self._output)
-            records = (written.stored, written.erased) | "Stored or not" >> beam.Flatten()
+            records = records | WriteRecords(self._output) | "Stored or not" >> beam.Flatten()
         if self._output and self._emit_skipped:
-            batches = checked.finished | beam.BatchElements(_LOOK_UPS_AT_ONCE, _LOOK_UPS_AT_ONCE)
+            batches = finished | beam.BatchElements(_LOOK_UPS_AT_ONCE, _LOOK_UPS_AT_ONCE)
             stored = batches | "Read stored" >> beam.ParDo(_ReadStored(self._output, work))
             records = (records, stored) | beam.Flatten()
         return records | "Restore keys" >> beam.FlatMap(keyed.elements_of).with_output_types(Any)
 
 
-def _raise_deferred(deferred: Deferred) -> None:
-    raise OSError(f"{deferred.upload.uri}: {deferred.reason}")
+def _record_of(attempt: Attempt) -> Any:
+    if isinstance(outcome := counted(attempt), Deferred):
+        raise OSError(f"{outcome.upload.uri}: {outcome.reason}")
+    return outcome
 
 
 @dataclass
@@ -152,19 +167,20 @@ class _SkipFinished(beam.DoFn):
     output: str
     work: Work
     retry_failed: bool
+    before: datetime | None
     shared: Shared = field(default_factory=Shared)
 
     def setup(self) -> None:
         self._later = LaterAttributes(self.output)
         self._finished = self.shared.acquire(
-            lambda: _FinishedIds(finished_ids(self.output, retry_failed=self.retry_failed))
+            lambda: _FinishedIds(finished_ids(self.output, retry_failed=self.retry_failed, before=self.before))
         )
 
     def process(self, upload: Upload) -> Iterator[Any]:
         if self.work.is_settled(upload, self._finished.ids):
             count("skipped")
             self._later.add(upload)
-            yield beam.pvalue.TaggedOutput("finished", upload)
+            yield Aside(upload)
         else:
             yield upload
 
@@ -201,7 +217,7 @@ class _Write(beam.DoFn):
             yield record
         else:
             count("erased")
-            yield beam.pvalue.TaggedOutput("erased", record)
+            yield Aside(record)
 
     def finish_bundle(self) -> None:
         self._writer.commit()
@@ -210,21 +226,23 @@ class _Write(beam.DoFn):
         self._writer.commit()
 
 
-def _attempt(upload: Upload, scan: Scan) -> Attempt:
+def attempt(upload: Upload, scan: Scan, processes: int | None = None) -> Attempt:
     if not scan.in_pool:
         return scan(upload)
     with _starting:
-        pool = _pool_of(scan.settings.concurrent_scans)
+        # A daemon, such as Dask's worker, may have no children lest they outlive it. The pool's do not.
+        multiprocessing.current_process().daemon = False
+        pool = _pool_of(processes or scan.settings.concurrent_scans)
     return scan_in_pool(pool, scan, upload)
 
 
-def _counted(attempt: Attempt) -> Iterator[Any]:
+def counted(attempt: Attempt) -> Any:
+    """Its outcome, once the metrics have it."""
     record = attempt.outcome
     count("triton_retries", attempt.retries)
     if isinstance(record, Deferred):
         count("remaining")
-        yield beam.pvalue.TaggedOutput("deferred", record)
-        return
+        return record
     for stage, seconds in attempt.seconds.items():
         Metrics.distribution(METRICS, f"{stage}_ms").update(round(1000 * seconds))
     count(record.outcome)
@@ -235,4 +253,4 @@ def _counted(attempt: Attempt) -> Iterator[Any]:
     if record.uploaded_at:
         waited = (record.scanned_at - record.uploaded_at).total_seconds()
         Metrics.distribution(METRICS, "upload_to_record_seconds").update(round(waited))
-    yield record
+    return record

@@ -50,7 +50,7 @@ class LocalSteps:
         self.backlog, self.totals = self._backlog.acquire(Backlog), self._totals.acquire(Totals)
 
     def scan(self, uploads: beam.PCollection[Upload], scan: Scan, workers: int) -> Any:
-        """In place of `Distribute` and `ScanUploads`."""
+        """Uploads to `Attempt`s."""
         backlog = self._backlog
 
         def scan_backlog(due: int) -> Iterator[Attempt]:

@@ -30,6 +30,10 @@ def run_batch(job: Job, inputs: Sequence[str | Upload], *, retry_failed: bool = 
     started, totals, ending = time.monotonic(), Totals(), None
     if job.is_local:
         totals, ending = _run_here(job, inputs, retry_failed)
+    elif job.runner.startswith("dask"):
+        from deepsift.pipelines.batch.on_dask import run_on_dask
+
+        totals = run_on_dask(job, inputs, retry_failed)
     elif not _run_on_cluster(job, inputs, retry_failed, totals):
         return DONE
     print(totals.summary(time.monotonic() - started))

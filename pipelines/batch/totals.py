@@ -1,4 +1,4 @@
-"""What a batch has done so far. The local runner gives its metrics only at the end."""
+"""What a batch has done so far. The local runner gives its metrics only at the end, and Dask's never."""
 
 import collections
 from dataclasses import dataclass, field
@@ -18,6 +18,9 @@ class Totals:
     @property
     def scanned(self) -> int:
         return sum(self.counts[outcome] for outcome in OUTCOMES)
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(self.counts + other.counts, [*self.reasons, *other.reasons][:REASONS_SHOWN])
 
     def add(self, element: object, name: str = "") -> None:
         """Without a name, a record counts by its outcome."""

@@ -1,7 +1,10 @@
 """`deepsift scan`."""
 
 import argparse
+import importlib
 from datetime import UTC, datetime
+
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from deepsift.pipelines.batch.run import run_batch
 from deepsift.pipelines.commands.dry_run import dry_run
@@ -17,6 +20,7 @@ def scan(arguments: argparse.Namespace) -> int:
     if not arguments.inputs and not arguments.deferred:
         raise UsageError("name at least one INPUT, or pass --deferred")
     inputs = [resolve_input(given) for given in arguments.inputs]
+    _import_runner(arguments.beam_options)
     job = job_from(arguments, arguments.output, load=not arguments.only_plan)
     require_shared_storage(job, inputs)
     deferred = read_deferred(job.output) if arguments.deferred else {}
@@ -30,3 +34,12 @@ def scan(arguments: argparse.Namespace) -> int:
         status = max(status, finish_sending(job, sender))
         print_suspects(arguments.output, started_at)
     return status
+
+
+def _import_runner(flags: list[str]) -> None:
+    """Beam does not know Dask's options until then."""
+    if "dask" in str(PipelineOptions(flags).view_as(StandardOptions).runner).lower():
+        try:
+            importlib.import_module("deepsift.pipelines.batch.on_dask")
+        except ModuleNotFoundError as error:
+            raise UsageError(f"DaskRunner needs the extra deepsift[dask] ({error})") from None

@@ -24,7 +24,7 @@ _HELD_SECONDS = 3600  # in effect until the bundle ends, so that a batch makes o
 
 def scan_notices(notices: beam.PCollection[PubsubMessage], job: Job, compact_seconds: float) -> None:
     uploads = notices | "Parse" >> beam.FlatMap(_parse, job.output)
-    checked = (
+    due, _ = (
         uploads
         | "Key" >> beam.Map(lambda upload: (upload.key, upload)).with_output_types(tuple[str, Upload])
         # In event time, because a drain fires those timers at once but waits for the others.
@@ -32,15 +32,15 @@ def scan_notices(notices: beam.PCollection[PubsubMessage], job: Job, compact_sec
         | "Unkey" >> beam.Values()
         | SkipFinished(job.output, job.work)
     )
-    scanned = checked.due | ScanUploads(Scan(job.settings, job.work, outlast_outages=True)) | CountOutcomes()
+    records, deferred = due | ScanUploads(Scan(job.settings, job.work, outlast_outages=True)) | CountOutcomes()
     (
-        scanned.records
+        records
         | "Assign writer" >> beam.Map(_with_writer).with_output_types(tuple[int, Record])
         | "Batch" >> beam.GroupIntoBatches(_BATCH_RECORDS, job.commit_seconds)
-        | "Unbatch" >> beam.FlatMapTuple(lambda _, records: records)
+        | "Unbatch" >> beam.FlatMapTuple(lambda _, batch: batch)
         | WriteRecords(job.output, _HELD_SECONDS, job.notify)
     )
-    scanned.deferred | "Keep deferred" >> beam.Map(_keep_deferred, job.output)
+    deferred | "Keep deferred" >> beam.Map(_keep_deferred, job.output)
     (
         uploads
         | "Periods" >> beam.WindowInto(beam.window.FixedWindows(compact_seconds))

@@ -18,7 +18,11 @@ def partitions(output: str) -> list[str]:
 
 
 def result_files(output: str) -> list[str]:
-    return [name for folder in partitions(output) for name in storage.list_names(folder) if _is_result(name)]
+    return [name for folder in partitions(output) for name in files_in(folder)]
+
+
+def files_in(folder: str) -> list[str]:
+    return list(filter(_is_result, storage.list_names(folder)))
 
 
 def new_file(folder: str, after: str | None = None) -> str:

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,8 +30,10 @@ def read_scans(output: str, columns: Sequence[str] | None = None) -> pa.Table:
     return _read(output, columns, SCAN_KEYS, is_newest)
 
 
-def finished_ids(output: str, *, retry_failed: bool = False) -> set[str]:
-    table = read_scans(output, ["scan_id", "status"])
+def finished_ids(output: str, *, retry_failed: bool = False, before: datetime | None = None) -> set[str]:
+    table = read_scans(output, ["scan_id", "status", "scanned_at"])
+    if before:
+        table = table.filter(pc.field("scanned_at") < before)
     if retry_failed:
         table = table.filter(pc.field("status") != Status.FAILED.value)
     return set(table["scan_id"].to_pylist())
