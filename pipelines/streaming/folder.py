@@ -6,8 +6,9 @@ from concurrent.futures import Future
 from typing import NoReturn
 
 from deepsift.pipelines.exits import cause_of
-from deepsift.pipelines.streaming.dispatch import RETRY_SECONDS, Dispatcher
-from deepsift.pipelines.terminal import score_text, warn
+from deepsift.pipelines.streaming.dispatch import Dispatcher
+from deepsift.pipelines.terminal import announce, warn
+from deepsift.pipelines.workers import RETRY_SECONDS
 from deepsift.transforms.attempts import Deferred, Outcome
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources.arrivals import Arrivals
@@ -26,7 +27,7 @@ def watch_folder(folder: str, output: str, settle_seconds: float, dispatcher: Di
     def on_done(future: Future[Outcome | None]) -> None:
         match None if future.cancelled() else future.result():
             case Record() as record:
-                print(f"{record.outcome:<13}{score_text(record.score):>5}  {record.uri!r}\n", end="", flush=True)
+                announce(record)
             case Deferred(upload, reason):
                 deferred.put(upload)
                 warn(f"will try {upload.uri!r} again: {reason}")

@@ -1,17 +1,19 @@
 """A subscription on this machine. A notice stays on lease until its outcome is stored."""
 
 import contextlib
-import threading
+import random
 import time
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn
 
 from google.cloud import pubsub_v1
 
 from deepsift.pipelines.exits import cause_of
-from deepsift.pipelines.streaming.dispatch import RETRY_SECONDS, Dispatcher
+from deepsift.pipelines.streaming.dispatch import Dispatcher
+from deepsift.pipelines.streaming.listener import LAST_ANSWERS_SECONDS, Listener
 from deepsift.pipelines.supervise import Start
 from deepsift.pipelines.terminal import warn
+from deepsift.pipelines.workers import RETRY_SECONDS
 from deepsift.transforms.attempts import Deferred
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected, read_deferred
 from deepsift.transforms.sources import storage
@@ -21,13 +23,11 @@ _LEASED_AT_ONCE = 200
 _LEASE_SECONDS = 24 * 3600
 _RENEWAL_SECONDS = 15  # also how long the notices of a killed process wait to be sent again
 _HAND_BACK_AFTER_SECONDS = 5
-_LAST_ANSWERS_SECONDS = 2
 
 
-class Subscription:
+class Subscription(Listener):
     def __init__(self, name: str, output: str, dispatcher: Dispatcher) -> None:
-        self._output, self._dispatcher = output, dispatcher
-        self._stopping = threading.Event()
+        super().__init__(output, dispatcher)
         flow = pubsub_v1.types.FlowControl(
             max_messages=_LEASED_AT_ONCE,
             max_lease_duration=_LEASE_SECONDS,
@@ -43,44 +43,40 @@ class Subscription:
         start(self._catch_up_regularly)
 
     def stop(self, seconds: float) -> None:
-        """Wait this long for the uploads that have begun, and hand the rest back."""
         self._stopping.set()
         self._pull.cancel()
         self._dispatcher.close(seconds)
         with contextlib.suppress(Exception):  # whatever stays unanswered is sent again
-            self._pull.result(_LAST_ANSWERS_SECONDS)
+            self._pull.result(LAST_ANSWERS_SECONDS)
 
     def _receive(self, message: Any) -> None:
-        try:
-            self._store_outcome(dict(message.attributes), message.data)
-        except CancelledError:
-            message.nack()
-        except Exception as error:
-            warn(f"a notice goes back to the subscription: {cause_of(error)}")
+        if self._is_done_with(message):
+            message.ack()
+        else:
             self._stopping.wait(_HAND_BACK_AFTER_SECONDS)
             message.nack()
-        else:
-            message.ack()
 
-    def _store_outcome(self, attributes: dict[str, str], data: bytes) -> None:
+    def _store_outcome(self, message: Any) -> None:
+        attributes, data = dict(message.attributes), message.data
         try:
             upload = parse_notice(attributes, data, self._output)
         except MalformedNoticeError as error:
             keep_rejected(self._output, attributes, data, str(error))
             return
-        if upload and isinstance(outcome := self._dispatcher.submit(upload).result(), Deferred):
+        if upload and isinstance(outcome := self._outcome(upload), Deferred):
             warn(f"will try {upload.uri!r} again: {outcome.reason}")
             keep_deferred(self._output, upload, outcome.reason)
 
     def _catch_up_regularly(self) -> NoReturn:
         while True:
             try:
-                outcomes = {
-                    note: self._dispatcher.submit(upload) for note, upload in read_deferred(self._output).items()
-                }
-                for note, outcome in outcomes.items():
-                    if not isinstance(outcome.result(), Deferred):
-                        storage.delete(note)
+                deferred = list(read_deferred(self._output).items())
+                random.shuffle(deferred)  # or replicas would scan the same uploads in step
+                with ThreadPoolExecutor(self._dispatcher.processes) as threads:
+                    outcomes = threads.map(self._outcome, [upload for _, upload in deferred])
+                    for (note, _), outcome in zip(deferred, outcomes, strict=True):
+                        if not isinstance(outcome, Deferred):
+                            storage.delete(note)
             except Exception as error:
                 if not self._stopping.is_set():
                     warn(f"cannot finish the deferred uploads now: {cause_of(error)}")

@@ -1,5 +1,6 @@
 """What a stream does beside scanning. None of it may end the stream."""
 
+import random
 import time
 from collections.abc import Callable
 from typing import NoReturn
@@ -19,9 +20,9 @@ def try_to_compact(output: str) -> bool:
 
 
 def compact_regularly(output: str, seconds: float, count_rows: Callable[[], int]) -> NoReturn:
-    """After each period in which rows were added."""
+    """After each period in which rows were added. The periods vary, so that replicas seldom merge the same files."""
     compacted_rows = 0
     while True:
-        time.sleep(seconds)
+        time.sleep(seconds * random.uniform(0.5, 1))
         if (rows := count_rows()) != compacted_rows and try_to_compact(output):
             compacted_rows = rows

@@ -25,6 +25,8 @@ from deepsift.transforms.sources import storage
 
 THIS_PROCESS = uuid.uuid4().hex[:12]
 
+_LONG_COLUMNS = {"spans", "face_positions"}
+
 
 @dataclass(frozen=True)
 class Event:
@@ -65,9 +67,9 @@ def keep_event(
 
 
 def keep_events(output: str, result_file: str, records: Iterable[Record], sender: str) -> None:
-    """A note for each record, without the spans, which can run to megabytes."""
+    """A note for each record, without the columns that can run to megabytes."""
     for record in records:
-        row = {name: value for name, value in json.loads(to_json(record)).items() if name != "spans"}
+        row = {name: value for name, value in json.loads(to_json(record)).items() if name not in _LONG_COLUMNS}
         keep_event(output, OUTBOX, _event_id(row), result_file, row, sender)
 
 
