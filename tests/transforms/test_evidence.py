@@ -12,7 +12,7 @@ from deepsift.pipelines.report.deciding import deciding_span
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.detectors.evidence import Case, overlay
 from deepsift.transforms.detectors.generated.evidence import figures
-from deepsift.transforms.detectors.speech.evidence import comb_figures
+from deepsift.transforms.detectors.speech.evidence import comb_figures, spectrogram_of
 from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.verdicts.policy import Policy
 from tests import media
@@ -67,6 +67,11 @@ def test_heat_has_one_scale_however_hot_the_hottest_place_is():
     crop = np.full((1, 3, 3), 100, np.uint8)
     mild, hot = (overlay(crop, np.array([[-5.0, 5, hottest]]))[0, :, 0] for hottest in (12, 60))
     assert 100 == mild[0] == hot[0] < mild[1] == hot[1] < mild[2] < hot[2]
+
+
+def test_a_quieter_sound_is_drawn_darker():
+    silent, quiet, loud = (spectrogram_of(media.speech() * np.float32(gain)).mean() for gain in (0, 0.1, 1))
+    assert silent < 2 < quiet < loud - 15 and loud < 128
 
 
 def test_a_comb_stands_beside_what_chance_leaves():

@@ -111,7 +111,7 @@ def _without_lines(pattern: Array) -> Array:
 
 def _shuffled(image: Array, cell: int, reach: int, seed: int) -> Array:
     """Each cell is taken from a little further on. That keeps the detail, but puts the cells' lattices out of step."""
-    rows, columns = np.indices(image.shape[:2], sparse=True)
+    rows, columns = np.arange(len(image))[:, None], np.arange(image.shape[1])
     shifts = np.random.default_rng(seed).integers(reach, size=(2, *(-(-side // cell) for side in image.shape[:2])))
     down, across = shifts[:, rows // cell, columns // cell]
     return np.asarray(image[(rows + down) % rows.size, (columns + across) % columns.size])

@@ -3,14 +3,15 @@
 import cv2
 import numpy as np
 
+from deepsift.serving import locators
 from deepsift.transforms.arrays import Array, Image, Samples
 from deepsift.transforms.detectors.evidence import Case, Figure
 from deepsift.transforms.detectors.speech.lines import at_multiples, comb_of_lines, line_spectrum
 from deepsift.transforms.detectors.speech.rates import candidates
-from deepsift.transforms.detectors.speech.spectrogram import RANGE_DB, decibels
 from deepsift.transforms.detectors.speech.whitening import quietest_parts, whiten
 
 _WIDTH, _HEIGHT = 480, 160
+_BRIGHTEST_DB = 25.0  # about the peaks of loud speech
 _TEETH = 5
 _VISIBLE_FROM = 5.0  # deviations
 _LINE_CAP, _TOP = 12.0, 4.0  # times the local level
@@ -20,13 +21,17 @@ _INK, _MARK, _MARK_PIXELS = (40, 40, 40), (255, 60, 0), 8
 
 def figures(case: Case) -> list[Figure]:
     samples = case.samples()
-    grey = (255 * (decibels(samples)[::-1] / RANGE_DB + 1)).astype(np.uint8)
-    coloured = cv2.applyColorMap(grey, cv2.COLORMAP_MAGMA)[..., ::-1]
     spectrogram = Figure(
         f"The sound from {case.span.start_seconds:.1f} to {case.span.end_seconds:.1f} s, with high tones at the top",
-        cv2.resize(coloured, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_AREA),
+        spectrogram_of(samples),
     )
     return [spectrogram, *(comb_figures(samples) if case.cue.weights.get("speech_comb") else ())]
+
+
+def spectrogram_of(samples: Samples) -> Image:
+    levels = (locators.spectrum("decibel_spectrogram", samples)[::-1] - _BRIGHTEST_DB) / locators.RANGE_DB + 1
+    coloured = cv2.applyColorMap((255 * levels.clip(0, 1)).astype(np.uint8), cv2.COLORMAP_MAGMA)[..., ::-1]
+    return cv2.resize(coloured, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_AREA)
 
 
 def comb_figures(samples: Samples) -> list[Figure]:
