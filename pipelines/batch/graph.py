@@ -49,7 +49,7 @@ def build_batch(
         empty = pipeline | "Shares" >> beam.Create(range(shares - 1)) | "Empty" >> beam.Filter(lambda _: False)
         due = (due, empty) | "Widen" >> beam.Flatten()
     step = ScanAndCommit(scan, job.output, job.commit_seconds, job.notify, listed_at, on_dask=bool(shares))
-    totals.append(due | Distribute() | "Signals and Policy" >> beam.ParDo(step))
+    totals.append(due | Distribute() | "Signals, Policy and Commit" >> beam.ParDo(step))
     totals | "Totals" >> beam.Flatten()  # Dask runs only what the last step needs
 
 

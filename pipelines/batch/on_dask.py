@@ -13,6 +13,7 @@ from deepsift.pipelines.batch.graph import build_batch
 from deepsift.pipelines.batch.totals import Totals
 from deepsift.pipelines.exits import UsageError
 from deepsift.pipelines.job import Job
+from deepsift.pipelines.terminal import warn
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 
@@ -24,6 +25,9 @@ def run_on_dask(job: Job, inputs: Sequence[str | Upload], retry_failed: bool) ->
     if not (options.address or options.scheduler_file or dask.config.get("scheduler-address", None)):
         raise UsageError("name the scheduler with --dask_client_address; for one machine, leave out --runner")
     with distributed.Client(options.address, scheduler_file=options.scheduler_file) as client:
+        if not client.nthreads():
+            warn("the Dask cluster has no worker yet, so this waits for one")
+            client.wait_for_workers(1)
         _check_workers(client, job.output)
         threads = sum(client.nthreads().values())
     shares = options.npartitions or max(_FEWEST_SHARES, _SHARES_PER_THREAD * threads)

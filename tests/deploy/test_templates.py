@@ -22,7 +22,7 @@ DRY_RUN = ["--runner=DataflowRunner", "--dry_run=true", "--no_auth", "--project=
 @pytest.mark.parametrize(
     ("source", "steps"),
     [
-        ("input={bucket}/in", ["List", "Shuffle", "Signals", "Policy", "_Write"]),
+        ("input={bucket}/in", ["List", "Shuffle", "Signals", "Policy", "Commit"]),
         (
             "subscription=projects/test-proj/subscriptions/uploads",
             ["ReadFromPubSub", "Signals", "Policy", "GroupIntoBatches", "Compact"],
