@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+from typing import Any
 
 from deepsift.pipelines.commands.notify import notify_from
 from deepsift.pipelines.exits import DONE, UsageError, exit_now
@@ -18,7 +19,14 @@ from deepsift.transforms.results.delivery import Sender
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.sources import storage
 
-_THREADS = 64  # a video that is open holds one
+_SERVER: dict[str, Any] = {
+    "threads": 64,  # a video that is open holds one
+    "connection_limit": 500,
+    "max_request_body_size": 2**16,
+    # So little is read ahead of a slow browser that no upload spills into a temporary file.
+    "outbuf_high_watermark": 2**20,
+    "outbuf_overflow": 2**26,
+}
 
 
 def review(arguments: argparse.Namespace) -> int:
@@ -52,7 +60,7 @@ def _serve(output: str, arguments: argparse.Namespace) -> int:
     reader = threading.Thread(target=index.follow, args=[stop], daemon=True)
     reader.start()  # the rows are read while the rest is imported
 
-    import waitress
+    from waitress.server import create_server
 
     from deepsift.pipelines.review.app import create_app
     from deepsift.transforms.bundles import load_bundle
@@ -60,11 +68,7 @@ def _serve(output: str, arguments: argparse.Namespace) -> int:
     try:
         with _listen(arguments.host, arguments.port) as listener:
             app = create_app(output, index, load_bundle(arguments.models), sign_in, notifies=notify is not None)
-            # So little is read ahead of a slow browser that no upload spills into a temporary file.
-            buffers = {"outbuf_high_watermark": 2**20, "outbuf_overflow": 2**26}
-            server = waitress.create_server(
-                app, sockets=[listener], threads=_THREADS, connection_limit=500, max_request_body_size=2**16, **buffers
-            )
+            server = create_server(app, sockets=[listener], **_SERVER)
             if notify:
                 Sender(output, notify.receiver, warn, outbox=DECISION_EVENTS).start()
             signal.signal(signal.SIGTERM, lambda *_: sys.exit())

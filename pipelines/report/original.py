@@ -1,11 +1,9 @@
 """The upload behind a row."""
 
+import functools
 import hashlib
 import re
-import threading
 from typing import Any, cast
-
-from cachetools import LRUCache, cached
 
 from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.spool import KEPT_COPY
@@ -48,11 +46,11 @@ def _has_same_bytes(upload: Upload, record: Record) -> bool:
     return (
         bool(record.content_sha256)
         and upload.size_bytes == record.size_bytes
-        and _sha256(upload) == record.content_sha256
+        and _sha256(upload.uri, upload.version) == record.content_sha256
     )
 
 
-@cached(LRUCache(1024), key=lambda upload: upload.key, lock=threading.Lock())
-def _sha256(upload: Upload) -> str:
-    with upload.open() as file:
+@functools.lru_cache(1024)
+def _sha256(uri: str, _version: str) -> str:
+    with Upload.at(uri).open() as file:
         return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()

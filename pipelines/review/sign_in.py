@@ -1,11 +1,11 @@
 """Who is asking. A proxy signs moderators in, and its word counts only if the request proves that it is its own."""
 
+import functools
 import hmac
-import threading
+import time
 from collections.abc import Callable
 
 import requests
-from cachetools import TTLCache, cached
 from flask import Request
 
 SECRET_VARIABLE = "DEEPSIFT_PROXY_SECRET"
@@ -13,7 +13,7 @@ SHORTEST_SECRET = 24
 
 _IAP_HEADER, _IAP_ISSUER = "X-Goog-IAP-JWT-Assertion", "https://cloud.google.com/iap"
 _IAP_KEYS = "https://www.gstatic.com/iap/verify/public_key"
-_CLOCK_SKEW_SECONDS = 30
+_CLOCK_SKEW_SECONDS, _KEYS_KEPT_SECONDS = 30, 300
 
 SignIn = Callable[[Request], str | None]  # gives the reviewer's name
 
@@ -37,9 +37,9 @@ def by_iap(audience: str) -> SignIn:
     def reviewer(request: Request) -> str | None:
         if not (token := request.headers.get(_IAP_HEADER)):
             return None
-        keys = _public_keys(_IAP_KEYS)
+        keys = _public_keys(_IAP_KEYS, time.monotonic() // _KEYS_KEPT_SECONDS)
         try:
-            claims = jwt.decode(token, keys, audience=audience, clock_skew_in_seconds=_CLOCK_SKEW_SECONDS)  # type: ignore[no-untyped-call]
+            claims = jwt.decode(token, keys, audience=audience, clock_skew_in_seconds=_CLOCK_SKEW_SECONDS)
         except (ValueError, TypeError):
             return None
         return claims.get("email") if claims.get("iss") == _IAP_ISSUER else None
@@ -47,8 +47,8 @@ def by_iap(audience: str) -> SignIn:
     return reviewer
 
 
-@cached(TTLCache(1, 300), lock=threading.Lock())
-def _public_keys(url: str) -> dict[str, str]:
+@functools.lru_cache(1)
+def _public_keys(url: str, _period: float) -> dict[str, str]:
     answer = requests.get(url, timeout=10)
     answer.raise_for_status()
     return dict(answer.json())
