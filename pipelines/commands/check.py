@@ -59,6 +59,6 @@ def _findings(record: Record) -> Iterator[str]:
         parts = [f"not judged ({', '.join(reasons).replace('_', ' ')})"] * bool(reasons)
         if score is not None:
             parts = [score_text(score) + f", suspect from {', '.join(times)}" * bool(times)]
-        parts += [f"{fact.name.replace('_', ' ')}: {fact.value}" for fact in facts]
+        parts += [f"{fact.name.replace('_', ' ')}: {wording.fact_value(fact)}" for fact in facts]
         if parts:
             yield f"- {branch}: {'; '.join(parts)}"
