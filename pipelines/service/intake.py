@@ -45,7 +45,8 @@ async def with_bytes(http: fastapi.Request, name: str, pairs: Sequence[Pair], me
         file = await run_in_threadpool(opened.enter_context, writing(media))
         async for block in _blocks(http, limit):
             size += len(block)
-            await run_in_threadpool(lambda block: (digest.update(block), file.write(block)), block)
+            await run_in_threadpool(digest.update, block)
+            await run_in_threadpool(file.write, block)
         await run_in_threadpool(opened.close)
     except BaseException as error:
         with contextlib.suppress(OSError):
