@@ -41,7 +41,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_scan(tmp_path):
         held.suspend()  # so the job cannot end before the kill, and the first rows are the victim's
         wait_until(lambda: len(stored_rows(output)) >= 6, 300)
         os.killpg(victim.pid, signal.SIGKILL)
-        held.resume()
+        with contextlib.suppress(psutil.NoSuchProcess):  # its pool ends it after a minute
+            held.resume()
         summary = job.communicate(timeout=300)[0]
         assert job.returncode == 0, summary
 

@@ -168,6 +168,22 @@ def test_three_replicas_two_of_them_killed(platform, monkeypatch):
     assert set(sent) == set(keys) and len(scans()) < 1.05 * len(keys) and len(events) <= 1.1 * len(keys)
 
 
+def test_a_message_stays_while_its_row_cannot_be_stored(platform, tmp_path):
+    platform.output = output = tmp_path / "results"
+    platform.announce_directly()
+    with platform.watch() as replica:
+        wait_until_watching(replica)
+        output.rmdir()
+        output.write_text("nothing can be stored under a file")
+        platform.put("outage.mp4")
+        assert any("goes back to the queue" in line for line in replica.stdout)
+        assert sum(platform.messages()) == 1
+        output.unlink()
+        replica.send_signal(signal.SIGTERM)
+        assert replica.wait(40) == 0
+    assert sum(platform.messages()) == 1
+
+
 def test_a_wrong_queue_is_refused_at_once(platform):
     done = run(
         "watch", "--queue", f"{platform.url}-x", "--output", platform.output, "--detectors", "provenance", status=2
