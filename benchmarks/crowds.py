@@ -15,7 +15,7 @@ import numpy as np
 from deepsift.training.files import read_sound, shared_decoder
 from deepsift.training.labels import read_labels
 from deepsift.transforms import score_file
-from deepsift.transforms.arrays import Image
+from deepsift.transforms.common.arrays import Image
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 from tests import media
 

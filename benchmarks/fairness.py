@@ -16,7 +16,7 @@ from scipy import stats
 
 from deepsift.serving.bundle import STARTER
 from deepsift.transforms import score_file
-from deepsift.transforms.results.record import Record
+from deepsift.transforms.common.record import Record
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 from tests import media
 

@@ -24,7 +24,7 @@ from benchmarks.harness import SAMPLE, seconds_of
 from deepsift.serving.backend import InProcessBackend
 from deepsift.serving.runtime import has_gpu
 from deepsift.transforms import score_file
-from deepsift.transforms.results.record import Record
+from deepsift.transforms.common.record import Record
 
 _TIMED_SECONDS = 5
 

@@ -15,8 +15,8 @@ from PIL import Image as Pillow
 from deepsift.serving.networks.catalogue import to_network
 from deepsift.serving.networks.whisper import WHISPER_BASE, WhisperFeatures
 from deepsift.serving.pretrained import download
-from deepsift.transforms.arrays import Array, Image
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.detectors.face.samples import CLOSE_UP_EVERY
 from deepsift.transforms.detectors.face.views import CLOSE_UP_FROM_PIXELS, CLOSE_UP_SHARE
 from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice

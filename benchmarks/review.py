@@ -19,9 +19,9 @@ import pyarrow as pa
 
 from benchmarks.harness import MEGABYTE, SAMPLE
 from deepsift.transforms import score_file
+from deepsift.transforms.common.record import to_table
 from deepsift.transforms.results.files import write_file
 from deepsift.transforms.results.layout import new_file, partition
-from deepsift.transforms.results.record import to_table
 
 _ROWS = 1_000_000
 

@@ -25,7 +25,7 @@ from deepsift.training.files import read_sound, shared_decoder
 from deepsift.training.labels import Example, read_labels
 from deepsift.training.metrics import ALL, OVERALL, Scanned, measure, slices, with_interval
 from deepsift.transforms import score_file
-from deepsift.transforms.arrays import Image, Samples
+from deepsift.transforms.common.arrays import Image, Samples
 from deepsift.transforms.detectors.interface import known_detectors
 from deepsift.transforms.perception.faces.crops import face_square
 from deepsift.transforms.perception.faces.locate import locate_faces

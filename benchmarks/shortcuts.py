@@ -12,8 +12,8 @@ from scipy import signal, stats
 from deepsift.training.files import read_sound
 from deepsift.training.labels import read_labels
 from deepsift.transforms import read_results
+from deepsift.transforms.common.record import Record, from_table
 from deepsift.transforms.media.values import SAMPLE_RATE
-from deepsift.transforms.results.record import Record, from_table
 
 
 def of_picture(record: Record) -> dict[str, float]:

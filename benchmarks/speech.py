@@ -22,7 +22,7 @@ from deepsift.training.loop import Random
 from deepsift.training.speech.codecs import Codec, through_codec
 from deepsift.training.speech.degrade import denoised, hum
 from deepsift.transforms import score_file
-from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.media.values import SAMPLE_RATE
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 

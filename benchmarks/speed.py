@@ -15,9 +15,9 @@ from pathlib import Path
 
 from benchmarks.harness import SAMPLE, backlog, cpu_seconds_by_process, measure, scan
 from benchmarks.plain import PlainScan, bare_decode
+from deepsift.transforms.common.timing import StageTimes
 from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.timing import StageTimes
 from deepsift.transforms.work import ScanSettings
 
 _REPEATS = 3

@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from deepsift.transforms.results.record import SCHEMA
+from deepsift.transforms.common.record import SCHEMA
 
 _BIGQUERY_TYPES = {"string": "STRING", "double": "FLOAT", "int64": "INTEGER", "timestamp[us, tz=UTC]": "TIMESTAMP"}
 

@@ -10,8 +10,8 @@ from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
 from deepsift.training.metrics import ALL, OVERALL, branches_in, measure, slices
 from deepsift.training.plots import plots
+from deepsift.transforms.common.record import from_table
 from deepsift.transforms.results.reader import read_scans
-from deepsift.transforms.results.record import from_table
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.fusion import apply_policy

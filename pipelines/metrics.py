@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
-from deepsift.transforms.attempts import Deferred, Outcome
+from deepsift.transforms.common.record import OUTCOMES
+from deepsift.transforms.jobs.attempts import Deferred, Outcome
 from deepsift.transforms.results.outbox import event_notes
-from deepsift.transforms.results.record import OUTCOMES
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 15, 60, 300, 1800, 7200)
 

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from deepsift.pipelines.report.overview import whole_records
 from deepsift.training.labels import Example
+from deepsift.transforms.common.record import Record
 from deepsift.transforms.results.reader import read_results, read_scans
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources import links
 
 _KEYS = ["scan_id", "scanned_at", "uri", "model_version", "content_sha256", "scope"]

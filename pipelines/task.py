@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from deepsift.pipelines.exits import cause_of
-from deepsift.transforms.attempts import Deferred, Outcome, Scan
-from deepsift.transforms.errors import UploadError
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.record import Record, Verdict
+from deepsift.transforms.common.timing import StageTimes
+from deepsift.transforms.jobs.attempts import Deferred, Outcome, Scan
 from deepsift.transforms.results import spool
 from deepsift.transforms.results.delivery import Notify
-from deepsift.transforms.results.record import Record, Verdict
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources.received import ReceivedUpload
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.timing import StageTimes
 
 
 @dataclass(frozen=True)

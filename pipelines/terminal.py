@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:  # help must not wait for Arrow
-    from deepsift.transforms.results.record import Record
+    from deepsift.transforms.common.record import Record
 
 REASONS_SHOWN = 5  # of the uploads that a run could not do
 

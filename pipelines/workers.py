@@ -16,8 +16,8 @@ from deepsift.pipelines.job import Job
 from deepsift.pipelines.supervise import Start
 from deepsift.pipelines.task import ScanAndCommit
 from deepsift.pipelines.terminal import warn
-from deepsift.transforms.attempts import Outcome, Scan, scan_in_pool
-from deepsift.transforms.pool import Pool
+from deepsift.transforms.jobs.attempts import Outcome, Scan, scan_in_pool
+from deepsift.transforms.jobs.pool import Pool
 from deepsift.transforms.sources.upload import Upload
 
 RETRY_SECONDS = 30  # between tries of a deferred upload

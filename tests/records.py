@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.results.record import Record, Span
-from deepsift.transforms.signals import signals_from
+from deepsift.transforms.common.record import Record, Span
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 from deepsift.transforms.work import model_version

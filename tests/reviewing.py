@@ -10,8 +10,8 @@ from PIL import Image
 
 from deepsift.pipelines.review.app import create_app
 from deepsift.pipelines.review.index import Index
+from deepsift.transforms.common.record import Box, FacePosition, FaceTrack
 from deepsift.transforms.results.decisions import read_decisions
-from deepsift.transforms.results.record import Box, FacePosition, FaceTrack
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources.upload import Upload
 from tests import media

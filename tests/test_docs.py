@@ -10,8 +10,8 @@ import pytest
 
 from deepsift.pipelines.arguments import build_parser
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.errors import ErrorCode
-from deepsift.transforms.results.record import SCHEMA
+from deepsift.transforms.common.errors import ErrorCode
+from deepsift.transforms.common.record import SCHEMA
 from tests import media
 
 ROOT = Path(__file__).parent.parent

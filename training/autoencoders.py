@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from deepsift.serving.cache import cached_file
 from deepsift.serving.pretrained import Pretrained, download
 from deepsift.training.loop import device
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 
 _CHECKPOINT = "diffusion_pytorch_model.safetensors"
 _STABLE_DIFFUSION = {

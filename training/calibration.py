@@ -10,7 +10,7 @@ from deepsift.training.fitting import FEWEST_GENUINE, Spans, evidence_of, fit_br
 from deepsift.training.kinds import kinds_of
 from deepsift.training.labels import Example
 from deepsift.training.tails import count_needed
-from deepsift.transforms.results.record import MediaType, Record
+from deepsift.transforms.common.record import MediaType, Record
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import BranchPolicy, Policy
 

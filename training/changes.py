@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from deepsift.training.metrics import OVERALL
 from deepsift.training.tables import aligned
-from deepsift.transforms.results.record import MediaType, Record
+from deepsift.transforms.common.record import MediaType, Record
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM, Policy
 

@@ -20,7 +20,7 @@ from deepsift.training.losses import anchored_ranking_loss
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.recipes import DetectorSchedules
 from deepsift.training.tuning import keep_frozen_statistics
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 
 MASK_PIXELS = 32
 

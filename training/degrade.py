@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from deepsift.training.loop import Random
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 
 
 def shift_colour(image: Image, strength: float, rng: Random) -> Image:

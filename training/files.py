@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from deepsift.transforms.arrays import Samples
-from deepsift.transforms.errors import UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.arrays import Samples
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 
 

@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from deepsift.training.tails import count_needed, extrapolated, tail_scale, threshold_for, upper_half
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import Span
 from deepsift.transforms.detectors.interface import Detector, known_detectors
-from deepsift.transforms.results.record import Span
 from deepsift.transforms.verdicts.fusion import mean_logits, weigh_runs
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue
 

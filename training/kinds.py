@@ -1,6 +1,6 @@
 """Kinds of upload. The false-alarm rate must hold in each, and not only in the mix that happened to be labelled."""
 
-from deepsift.transforms.results.record import Record
+from deepsift.transforms.common.record import Record
 
 _LARGE_FACE_PIXELS = 300
 _LONG_SECONDS = 60

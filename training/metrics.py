@@ -10,9 +10,9 @@ from sklearn import metrics
 from deepsift.training.calibration import Scanned
 from deepsift.training.kinds import kinds_of
 from deepsift.training.labels import Example
-from deepsift.transforms.analysis import NOT_RUN
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.results.record import Record, Status
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import Record, Status
+from deepsift.transforms.detectors.analysis import NOT_RUN
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 
 OVERALL, ALL = "overall", "all"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from deepsift.training.labels import Example
-from deepsift.transforms.errors import UploadError
+from deepsift.transforms.common.errors import UploadError
 from deepsift.transforms.sources.upload import Upload
 
 

@@ -17,7 +17,7 @@ from deepsift.training.loop import Random
 from deepsift.training.recipes import Recipe
 from deepsift.training.workspace import Workspace
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.results.record import MediaType, Signal
+from deepsift.transforms.common.record import MediaType, Signal
 from deepsift.transforms.verdicts.policy import Cue, Policy
 
 

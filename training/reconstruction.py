@@ -13,7 +13,7 @@ from deepsift.training.degrade import to_bytes
 from deepsift.training.loop import Random
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.recipes import ReconstructionRecipe
-from deepsift.transforms.arrays import Image
+from deepsift.transforms.common.arrays import Image
 
 Note = TypeVar("Note")
 

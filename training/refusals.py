@@ -9,7 +9,7 @@ from scipy import stats
 from deepsift.training.calibration import Scanned, Target
 from deepsift.training.fitting import FEWEST_GENUINE
 from deepsift.training.labels import Example, LabelsError, Sampling
-from deepsift.transforms.results.record import Record, Verdict
+from deepsift.transforms.common.record import Record, Verdict
 
 _TOP_SHARES = (0.01, 0.1, 0.5)  # of all scores; a queue is worked from the top
 _LEAST_CHANCE = 0.001

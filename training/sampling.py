@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 
 
 def balanced_weights(sizes: Sequence[float], sources: Sequence[str]) -> Array:

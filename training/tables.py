@@ -5,7 +5,7 @@ from typing import Any
 
 from deepsift.training.calibration import Scanned
 from deepsift.training.metrics import ALL, OVERALL, with_interval
-from deepsift.transforms.results.record import Verdict
+from deepsift.transforms.common.record import Verdict
 
 _MOST_ROWS = 16  # with the header and the notes, one screen
 _LONGEST_NAME = 22

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import stats
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 
 
 def count_needed(rate: float) -> int:

@@ -17,7 +17,7 @@ from deepsift.training.labels import LabelsError
 from deepsift.training.metrics import Scores, measure, with_interval
 from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_policy
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.results.record import MediaType, Span
+from deepsift.transforms.common.record import MediaType, Span
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 
 _FALSE_ALARM_RATE = 0.01

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from deepsift.training.labels import LabelsError
-from deepsift.transforms.errors import UploadError
+from deepsift.transforms.common.errors import UploadError
 
 Result = TypeVar("Result")
 

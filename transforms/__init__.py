@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from deepsift.serving.triton.address import TritonServer
+    from deepsift.transforms.common.record import Record
     from deepsift.transforms.results.reader import read_results
-    from deepsift.transforms.results.record import Record
     from deepsift.transforms.scanner import score_file
     from deepsift.transforms.steps import ScoreUploads
 
 __all__ = ["Record", "ScoreUploads", "TritonServer", "read_results", "score_file"]
 
 _HOMES = {
-    "Record": "transforms.results.record",
+    "Record": "transforms.common.record",
     "ScoreUploads": "transforms.steps",
     "TritonServer": "serving.triton.address",
     "read_results": "transforms.results.reader",

@@ -20,15 +20,15 @@ from deepsift.serving.errors import ModelError
 from deepsift.serving.locators import load_locators
 from deepsift.serving.pretrained import converted
 from deepsift.serving.triton.address import TritonServer
-from deepsift.transforms.analysis import Analysis, analyse, not_run
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.record import Attribute, Record, Status
+from deepsift.transforms.common.timing import StageTimes
+from deepsift.transforms.detectors.analysis import Analysis, analyse, not_run
 from deepsift.transforms.detectors.interface import detector_named
-from deepsift.transforms.errors import ErrorCode, UploadError
 from deepsift.transforms.media.decoder import Decoder, Media
-from deepsift.transforms.results.record import Attribute, Record, Status
 from deepsift.transforms.sources.content import Content, HeldUpload
 from deepsift.transforms.sources.upload import MISSING, Upload, as_text
-from deepsift.transforms.timing import StageTimes
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.work import ScanSettings, Work, switched_on
 

@@ -15,15 +15,15 @@ from apache_beam.utils.shared import Shared
 
 from deepsift.serving.bundle import STARTER
 from deepsift.serving.triton.address import TritonServer
-from deepsift.transforms import keyed
-from deepsift.transforms.attempts import Attempt, Deferred, Scan, scan_in_pool
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.pool import Pool
+from deepsift.transforms.common.record import Record
+from deepsift.transforms.jobs import keyed
+from deepsift.transforms.jobs.attempts import Attempt, Deferred, Scan, scan_in_pool
+from deepsift.transforms.jobs.pool import Pool
 from deepsift.transforms.results.delivery import Notify
 from deepsift.transforms.results.later_attributes import LaterAttributes
 from deepsift.transforms.results.lookup import StoredRecords
 from deepsift.transforms.results.reader import finished_ids
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.writer import ResultWriter
 from deepsift.transforms.scanner import detector_names
 from deepsift.transforms.sources import storage

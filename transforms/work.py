@@ -7,8 +7,8 @@ from functools import cached_property
 
 from deepsift.serving.bundle import STARTER, Bundle, short_digest
 from deepsift.serving.triton.address import TritonServer
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.detectors.interface import known_detectors
-from deepsift.transforms.limits import Limits
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.policy import Policy
 

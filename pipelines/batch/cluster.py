@@ -14,10 +14,10 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.shared import Shared
 
 from deepsift.pipelines.batch.totals import Totals
-from deepsift.transforms.attempts import Scan
+from deepsift.transforms.common.record import Record
+from deepsift.transforms.jobs.attempts import Scan
 from deepsift.transforms.results.delivery import Notify
 from deepsift.transforms.results.finished import FinishedScans
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.writer import ResultWriter
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.steps import attempt, count, counted

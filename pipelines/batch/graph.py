@@ -10,7 +10,7 @@ import apache_beam as beam
 from deepsift.pipelines.batch.cluster import ScanAndCommit, Tally
 from deepsift.pipelines.batch.local import LocalSteps
 from deepsift.pipelines.job import Job
-from deepsift.transforms.attempts import Scan
+from deepsift.transforms.jobs.attempts import Scan
 from deepsift.transforms.sources.listing import Unlisted, list_uploads
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.steps import Aside, CountOutcomes, Distribute, SkipFinished, WriteRecords, count, split

@@ -18,9 +18,9 @@ from apache_beam.utils.shared import Shared
 
 from deepsift.pipelines.batch.totals import Totals
 from deepsift.pipelines.terminal import warn
-from deepsift.transforms.attempts import Attempt, Scan, scan_in_pool
-from deepsift.transforms.keyed import without_copies
-from deepsift.transforms.pool import Pool
+from deepsift.transforms.jobs.attempts import Attempt, Scan, scan_in_pool
+from deepsift.transforms.jobs.keyed import without_copies
+from deepsift.transforms.jobs.pool import Pool
 from deepsift.transforms.sources.upload import Upload
 
 

@@ -4,8 +4,8 @@ import collections
 from dataclasses import dataclass, field
 
 from deepsift.pipelines.terminal import REASONS_SHOWN
-from deepsift.transforms.attempts import Deferred
-from deepsift.transforms.results.record import OUTCOMES, Record
+from deepsift.transforms.common.record import OUTCOMES, Record
+from deepsift.transforms.jobs.attempts import Deferred
 from deepsift.transforms.sources.listing import Unlisted
 from deepsift.transforms.sources.upload import Upload
 

@@ -10,8 +10,8 @@ from deepsift.pipelines.exits import DONE, WORK_REMAINS, cause_of
 from deepsift.pipelines.report import wording
 from deepsift.pipelines.terminal import printable, score_text, warn
 from deepsift.serving.errors import ModelError
+from deepsift.transforms.common.record import Record, to_json
 from deepsift.transforms.media.sandbox.process import SandboxError
-from deepsift.transforms.results.record import Record, to_json
 from deepsift.transforms.scanner import shared_scanner
 from deepsift.transforms.sources.listing import Unlisted, merged_uploads, resolve_input
 from deepsift.transforms.sources.storage import InputError

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from deepsift.pipelines.exits import DONE, WORK_REMAINS
 from deepsift.pipelines.terminal import REASONS_SHOWN, counted, warn
-from deepsift.transforms.costs import estimate
+from deepsift.transforms.jobs.costs import estimate
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.sources.listing import Unlisted, distinct_uploads
 from deepsift.transforms.sources.upload import Upload

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from deepsift.pipelines.exits import DONE, UsageError
 from deepsift.pipelines.terminal import counted, warn
-from deepsift.transforms.output_names import is_our_output
+from deepsift.transforms.common.output_names import is_our_output
 from deepsift.transforms.results import erasure
 from deepsift.transforms.results.near_misses import find_neighbours
 from deepsift.transforms.results.tombstones import Pair

@@ -5,10 +5,10 @@ import argparse
 from deepsift.pipelines.commands.notify import notify_from, send_the_rest
 from deepsift.pipelines.exits import DONE, UsageError
 from deepsift.pipelines.terminal import warn
+from deepsift.transforms.common.record import Record
 from deepsift.transforms.results import compaction
 from deepsift.transforms.results.delivery import Sender
 from deepsift.transforms.results.layout import result_files
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources import links, storage
 from deepsift.transforms.sources.upload import as_text
 

@@ -6,8 +6,8 @@ from deepsift.pipelines.exits import UsageError
 from deepsift.pipelines.terminal import warn
 from deepsift.serving.bundle import HUB, STARTER
 from deepsift.serving.triton.address import TritonServer
-from deepsift.transforms.analysis import NOT_IN_BUNDLE, not_run
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
+from deepsift.transforms.detectors.analysis import NOT_IN_BUNDLE, not_run
 from deepsift.transforms.scanner import detector_names
 from deepsift.transforms.sources import storage
 from deepsift.transforms.work import ScanSettings, Work

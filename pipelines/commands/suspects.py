@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow.compute as pc
 
 from deepsift.pipelines.terminal import printable, score_text
+from deepsift.transforms.common.record import Verdict
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.results.reader import read_files
-from deepsift.transforms.results.record import Verdict
 from deepsift.transforms.sources import storage
 
 _MOST_FLAGGED, _MOST_UNFLAGGED = 10, 3

@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 
 from deepsift.pipelines.report import wording
 from deepsift.pipelines.report.overview import whole_records
+from deepsift.transforms.common.record import Record
 from deepsift.transforms.results.decisions import Decision, history_of, read_decisions
 from deepsift.transforms.results.reader import read_results
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources import links
 
 _WITHHELD = "(withheld, since it may concern another upload)"

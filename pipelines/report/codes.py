@@ -1,6 +1,6 @@
 """The record's stable codes in a moderator's words."""
 
-from deepsift.transforms.errors import ErrorCode
+from deepsift.transforms.common.errors import ErrorCode
 
 ABSTENTIONS = {
     "no_video": "there is no picture",

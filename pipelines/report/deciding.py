@@ -1,6 +1,6 @@
 """The part of an upload that decided a branch's score."""
 
-from deepsift.transforms.results.record import Record, Span
+from deepsift.transforms.common.record import Record, Span
 from deepsift.transforms.verdicts.fusion import branch_runs
 from deepsift.transforms.verdicts.policy import Cue, Policy
 

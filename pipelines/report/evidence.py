@@ -10,12 +10,12 @@ import cv2
 from deepsift.pipelines.report.deciding import deciding_span
 from deepsift.pipelines.report.original import OriginalLostError, original_of
 from deepsift.serving.bundle import Bundle
-from deepsift.transforms.arrays import Image
+from deepsift.transforms.common.arrays import Image
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.record import MediaType, Record
 from deepsift.transforms.detectors.evidence import Case, fitted
 from deepsift.transforms.detectors.interface import known_detectors
-from deepsift.transforms.errors import UploadError
 from deepsift.transforms.media.decoder import Decoder, Media
-from deepsift.transforms.results.record import MediaType, Record
 from deepsift.transforms.verdicts.policy import Policy
 from deepsift.transforms.work import model_versions
 

@@ -5,7 +5,7 @@ import hashlib
 import re
 from typing import Any, cast
 
-from deepsift.transforms.results.record import Record
+from deepsift.transforms.common.record import Record
 from deepsift.transforms.results.spool import KEPT_COPY
 from deepsift.transforms.sources import links
 from deepsift.transforms.sources.received import is_received

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deepsift.transforms.common.record import OUTCOMES, SCHEMA, Record, from_table
 from deepsift.transforms.results.current import SCAN_KEYS
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.reader import read_files, read_results
-from deepsift.transforms.results.record import OUTCOMES, SCHEMA, Record, from_table
 
 QUEUE_LENGTH = 1000
 

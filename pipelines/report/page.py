@@ -9,7 +9,7 @@ from deepsift.pipelines.report.appeal import own_history, own_part
 from deepsift.pipelines.report.overview import survey, whole_records
 from deepsift.pipelines.report.templates import FOLDER, environment
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.results.record import OUTCOMES, Record
+from deepsift.transforms.common.record import OUTCOMES, Record
 
 if TYPE_CHECKING:
     from deepsift.pipelines.report.evidence import Evidence

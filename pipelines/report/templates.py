@@ -7,7 +7,7 @@ import numpy as np
 
 from deepsift.pipelines.report import codes, wording
 from deepsift.pipelines.terminal import score_text
-from deepsift.transforms.results.record import Record, Segment, Span
+from deepsift.transforms.common.record import Record, Segment, Span
 
 FOLDER = Path(__file__).parent
 

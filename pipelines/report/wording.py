@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from deepsift.pipelines.report import codes
+from deepsift.transforms.common.record import Fact, MediaType, Record, Status
 from deepsift.transforms.detectors.interface import Detector, Explanation, known_detectors
-from deepsift.transforms.results.record import Fact, MediaType, Record, Status
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 
 OTHER = "other"  # in place of a branch, for facts that no detector of this release explains

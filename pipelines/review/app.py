@@ -21,11 +21,11 @@ from deepsift.pipelines.review.sample import next_to_draw
 from deepsift.pipelines.review.sign_in import SignIn
 from deepsift.pipelines.review.uploads import Uploads
 from deepsift.serving.bundle import Bundle
-from deepsift.transforms.errors import UploadError
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.record import OUTCOMES, MediaType
 from deepsift.transforms.results.claims import claim_first, claimed_by_others, release_claims
 from deepsift.transforms.results.decisions import Choice
 from deepsift.transforms.results.files import ResultsError
-from deepsift.transforms.results.record import OUTCOMES, MediaType
 
 _PAGE_LENGTH, _LONGEST_LIST = 50, 2000
 _EXPORTS = {"labels": labels_csv, "decisions": decisions_csv}

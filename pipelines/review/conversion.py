@@ -8,7 +8,7 @@ import av
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Image, Samples
+from deepsift.transforms.common.arrays import Image, Samples
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.values import SAMPLE_RATE, Frame, Size
 

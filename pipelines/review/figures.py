@@ -10,7 +10,7 @@ import numpy as np
 from deepsift.pipelines.review.decided import Decided
 from deepsift.pipelines.review.queue import rows_of_items
 from deepsift.pipelines.review.sample import fair_sample
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.results.decisions import Choice
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import SCHEMA, Record, from_table
 from deepsift.transforms.results.current import UPLOAD_KEYS, is_current
 from deepsift.transforms.results.files import ResultsError, read_file
 from deepsift.transforms.results.layout import result_files
-from deepsift.transforms.results.record import SCHEMA, Record, from_table
 
 _COLUMNS = [*UPLOAD_KEYS, "status", "score", "reasons", "media_type", "attributes", "content_sha256"]
 _READERS = 4

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 
 from deepsift.pipelines.report.deciding import deciding_span
 from deepsift.pipelines.report.templates import timeline_seconds
-from deepsift.transforms.results.record import FaceTrack, MediaType, Record, Status
+from deepsift.transforms.common.record import FaceTrack, MediaType, Record, Status
 from deepsift.transforms.sources import links
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM, Policy
 

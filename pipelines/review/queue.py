@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from deepsift.pipelines.report.overview import outcomes, upload_days
 from deepsift.pipelines.review.decided import Decided
 from deepsift.pipelines.review.index import Snapshot
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.results.decisions import Choice
 
 UNDECIDED, ANY = "undecided", "any"

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.pipelines.review.decided import Decided
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 
 
 def next_to_draw(decided: Decided, count: int) -> Array:

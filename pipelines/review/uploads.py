@@ -17,9 +17,9 @@ from deepsift.pipelines.review.index import Index
 from deepsift.pipelines.review.pages import copies_of, render
 from deepsift.pipelines.review.playback import playback_of, plays_as_it_is
 from deepsift.serving.bundle import Bundle
-from deepsift.transforms.errors import UploadError
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.record import Record
 from deepsift.transforms.media.decoder import Decoder, Media
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.verdicts.policy import Policy
 
 T = TypeVar("T")

@@ -19,7 +19,7 @@ from deepsift.pipelines.service import intake
 from deepsift.pipelines.service.scans import Abandoned, Due, Scans, State
 from deepsift.pipelines.service.server import new_app
 from deepsift.pipelines.terminal import warn
-from deepsift.transforms.results.record import Record, to_json
+from deepsift.transforms.common.record import Record, to_json
 
 Wait = Annotated[float, Query(ge=0, le=3600, description="How many seconds to wait for the record.")]
 

@@ -13,7 +13,7 @@ from fastapi import HTTPException
 from starlette.concurrency import run_in_threadpool
 
 from deepsift.pipelines.exits import cause_of
-from deepsift.transforms.output_names import is_our_output
+from deepsift.transforms.common.output_names import is_our_output
 from deepsift.transforms.results.spool import Request, writing
 from deepsift.transforms.results.tombstones import Pair
 from deepsift.transforms.sources import allowed, links, storage

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
+from deepsift.transforms.common.record import Record, from_table
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.layout import partition, result_files, written_ns
 from deepsift.transforms.results.reader import read_files
-from deepsift.transforms.results.record import Record, from_table
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 

@@ -17,12 +17,12 @@ from deepsift.pipelines.service.rows import Rows
 from deepsift.pipelines.supervise import Start
 from deepsift.pipelines.terminal import announce, warn
 from deepsift.pipelines.workers import RETRY_SECONDS, Workers
-from deepsift.transforms.attempts import Deferred, Outcome
-from deepsift.transforms.costs import claims_of
+from deepsift.transforms.common.output_names import DEFERRED
+from deepsift.transforms.common.record import Record
+from deepsift.transforms.jobs.attempts import Deferred, Outcome
+from deepsift.transforms.jobs.costs import claims_of
 from deepsift.transforms.media.decoder import Decoder
-from deepsift.transforms.output_names import DEFERRED
 from deepsift.transforms.results.later_attributes import LaterAttributes
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.set_aside import keep_deferred
 from deepsift.transforms.results.spool import Request, Spool
 from deepsift.transforms.sources import allowed, storage

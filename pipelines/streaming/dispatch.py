@@ -6,10 +6,10 @@ from concurrent.futures import Future
 from deepsift.pipelines.exits import cause_of
 from deepsift.pipelines.job import Job
 from deepsift.pipelines.workers import Workers
-from deepsift.transforms.attempts import Deferred, Outcome
+from deepsift.transforms.common.record import Record
+from deepsift.transforms.jobs.attempts import Deferred, Outcome
 from deepsift.transforms.results.finished import FinishedScans
 from deepsift.transforms.results.later_attributes import LaterAttributes
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 

@@ -9,8 +9,8 @@ from deepsift.pipelines.exits import cause_of
 from deepsift.pipelines.streaming.dispatch import Dispatcher
 from deepsift.pipelines.terminal import announce, warn
 from deepsift.pipelines.workers import RETRY_SECONDS
-from deepsift.transforms.attempts import Deferred, Outcome
-from deepsift.transforms.results.record import Record
+from deepsift.transforms.common.record import Record
+from deepsift.transforms.jobs.attempts import Deferred, Outcome
 from deepsift.transforms.sources.arrivals import Arrivals
 from deepsift.transforms.sources.listing import Found, Unlisted, list_uploads
 from deepsift.transforms.sources.upload import Upload

@@ -9,8 +9,8 @@ from apache_beam.transforms.deduplicate import DeduplicatePerKey
 
 from deepsift.pipelines.job import Job
 from deepsift.pipelines.streaming.upkeep import try_to_compact
-from deepsift.transforms.attempts import Deferred, Scan
-from deepsift.transforms.results.record import Record
+from deepsift.transforms.common.record import Record
+from deepsift.transforms.jobs.attempts import Deferred, Scan
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected
 from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice
 from deepsift.transforms.sources.upload import Upload

@@ -9,8 +9,8 @@ from deepsift.pipelines.exits import cause_of
 from deepsift.pipelines.streaming.dispatch import Dispatcher
 from deepsift.pipelines.supervise import Start
 from deepsift.pipelines.terminal import announce, warn
-from deepsift.transforms.attempts import Outcome
-from deepsift.transforms.results.record import Record
+from deepsift.transforms.common.record import Record
+from deepsift.transforms.jobs.attempts import Outcome
 from deepsift.transforms.sources.upload import Upload
 
 LAST_ANSWERS_SECONDS = 2

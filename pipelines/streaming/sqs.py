@@ -16,7 +16,7 @@ from deepsift.pipelines.streaming.listener import LAST_ANSWERS_SECONDS, Listener
 from deepsift.pipelines.supervise import Start
 from deepsift.pipelines.terminal import warn
 from deepsift.pipelines.workers import RETRY_SECONDS
-from deepsift.transforms.attempts import Deferred
+from deepsift.transforms.jobs.attempts import Deferred
 from deepsift.transforms.results.set_aside import keep_rejected
 from deepsift.transforms.sources.s3_events import Announced, Malformed, look_up, parse_message
 from deepsift.transforms.sources.upload import Upload

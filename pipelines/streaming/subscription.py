@@ -14,7 +14,7 @@ from deepsift.pipelines.streaming.listener import LAST_ANSWERS_SECONDS, Listener
 from deepsift.pipelines.supervise import Start
 from deepsift.pipelines.terminal import warn
 from deepsift.pipelines.workers import RETRY_SECONDS
-from deepsift.transforms.attempts import Deferred
+from deepsift.transforms.jobs.attempts import Deferred
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected, read_deferred
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.notices import MalformedNoticeError, parse_notice

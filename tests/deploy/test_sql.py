@@ -12,9 +12,9 @@ import pytest
 import sqlglot
 
 from deepsift.pipelines.report.overview import survey
+from deepsift.transforms.common.record import SCHEMA, BranchScore
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.reader import read_files, read_results
-from deepsift.transforms.results.record import SCHEMA, BranchScore
 from deepsift.transforms.results.writer import write_records
 from tests.records import NOON, record
 

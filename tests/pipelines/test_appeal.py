@@ -9,8 +9,8 @@ import pytest
 from deepsift.pipelines.arguments import build_parser
 from deepsift.pipelines.commands.results import report
 from deepsift.pipelines.exits import UsageError
+from deepsift.transforms.common.record import Attribute, Fact
 from deepsift.transforms.results.decisions import Decision, add_decisions
-from deepsift.transforms.results.record import Attribute, Fact
 from deepsift.transforms.results.writer import write_records
 from tests.records import NOON, judged, record
 

@@ -17,11 +17,11 @@ from deepsift.pipelines.review.decided import ConflictError, DecisionLog, Entry,
 from deepsift.pipelines.review.index import Index
 from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.common.record import Attribute
 from deepsift.transforms.results import decisions, delivery, tombstones
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.delivery import Notify, Sender
 from deepsift.transforms.results.erasure import forget
-from deepsift.transforms.results.record import Attribute
 from deepsift.transforms.results.rescoring import rescore
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources import storage

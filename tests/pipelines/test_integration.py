@@ -12,7 +12,7 @@ import pytest
 
 from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle, save_bundle
-from deepsift.transforms.results.record import SCHEMA, Attribute
+from deepsift.transforms.common.record import SCHEMA, Attribute
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources import links, storage
 from deepsift.transforms.work import model_version

@@ -22,7 +22,7 @@ sys.addaudithook(strike)
 HANG = """
 import sys, time
 if "--multiprocessing-fork" in sys.argv:
-    from deepsift.transforms import attempts
+    from deepsift.transforms.jobs import attempts
     from deepsift.transforms.detectors.provenance.detector import ProvenanceDetector
     attempts._STEP_SECONDS, ProvenanceDetector.on_file = 1, lambda *_: time.sleep(600)
 """

@@ -16,14 +16,14 @@ from deepsift.pipelines.report import codes, wording
 from deepsift.pipelines.report.page import render_report
 from deepsift.serving.networks.catalogue import to_main_network
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.common.errors import ErrorCode
+from deepsift.transforms.common.record import Attribute, Fact, Span
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.face.evidence import close_up_heat, heat_map
 from deepsift.transforms.detectors.interface import known_detectors, shipped_detectors
-from deepsift.transforms.errors import ErrorCode
 from deepsift.transforms.perception.faces.crops import face_crop
 from deepsift.transforms.perception.faces.locate import locate_faces
-from deepsift.transforms.results.record import Attribute, Fact, Span
 from deepsift.transforms.results.writer import write_records
-from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import Cue, Policy
 from tests import media

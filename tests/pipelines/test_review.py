@@ -18,12 +18,12 @@ import pytest
 from deepsift.training.labels import read_labels
 from deepsift.training.metrics import measure, slices
 from deepsift.training.originals import with_originals
+from deepsift.transforms.common.record import Attribute, Fact
 from deepsift.transforms.results import decisions, files
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.decisions import decision_files
 from deepsift.transforms.results.layout import result_files
 from deepsift.transforms.results.query import run_query
-from deepsift.transforms.results.record import Attribute, Fact
 from deepsift.transforms.results.rescoring import rescore
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources import storage

@@ -10,8 +10,8 @@ from flask import abort, request
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
+from deepsift.transforms.common.record import Attribute, Fact
 from deepsift.transforms.results.decisions import read_decisions
-from deepsift.transforms.results.record import Attribute, Fact
 from tests.browser import browser  # noqa: F401
 from tests.records import judged as row
 from tests.records import spans

@@ -19,13 +19,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from google.auth import crypt, jwt
 
 from deepsift.pipelines.review import sign_in
+from deepsift.transforms.common.record import Attribute
 from deepsift.transforms.results import claims
 from deepsift.transforms.results.decision_events import DECISION_EVENTS
 from deepsift.transforms.results.decisions import history_of
 from deepsift.transforms.results.erasure import forget
 from deepsift.transforms.results.outbox import event_notes, read_event
 from deepsift.transforms.results.query import run_query
-from deepsift.transforms.results.record import Attribute
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.sources import storage
 from tests import services

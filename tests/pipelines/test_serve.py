@@ -19,10 +19,10 @@ from PIL import Image, PngImagePlugin
 from prometheus_client.parser import text_string_to_metric_families
 
 from deepsift.pipelines.report.original import OriginalLostError, original_of
+from deepsift.transforms.common.record import from_table
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.erasure import forget
 from deepsift.transforms.results.reader import read_results
-from deepsift.transforms.results.record import from_table
 from tests import media, reviewing
 from tests.commands import run, running, stored_rows, wait_until
 from tests.servers import web_server

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from deepsift.pipelines.service import scans as module
-from deepsift.transforms.attempts import Deferred
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.jobs.attempts import Deferred
 from deepsift.transforms.results.set_aside import read_deferred
 from deepsift.transforms.results.spool import Request
 from deepsift.transforms.sources.upload import Upload

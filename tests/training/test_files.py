@@ -6,7 +6,7 @@ from PIL import Image
 
 from deepsift.training.files import is_still
 from deepsift.training.forging.faces import face_in_still
-from deepsift.transforms.errors import UploadError
+from deepsift.transforms.common.errors import UploadError
 from tests import media
 
 

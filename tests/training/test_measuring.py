@@ -17,9 +17,9 @@ from deepsift.training.metrics import Scores, measure, slices, weighted_auc
 from deepsift.training.refusals import require_fair_sample
 from deepsift.training.tails import threshold_for
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.common.record import Abstention, Box, FaceTrack, Span
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.interface import detector_named
-from deepsift.transforms.results.record import Abstention, Box, FaceTrack, Span
-from deepsift.transforms.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 from tests.records import POLICY, record, spans

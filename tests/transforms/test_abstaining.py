@@ -9,8 +9,8 @@ from deepsift.pipelines.commands.check import describe
 from deepsift.pipelines.terminal import score_text
 from deepsift.serving.backend import InProcessBackend
 from deepsift.transforms.bundles import load_bundle, save_bundle
+from deepsift.transforms.common.record import BranchScore
 from deepsift.transforms.detectors.interface import detector_named, shipped_detectors
-from deepsift.transforms.results.record import BranchScore
 from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.work import ScanSettings
 from tests import media

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.sources import addresses
 from deepsift.transforms.sources.addresses import Reach, allowed_reach, check_address, reach_of, reaches_of
 from deepsift.transforms.sources.http import download

@@ -7,9 +7,9 @@ import pytest
 from deepsift.training.autoencoders import reconstruct
 from deepsift.training.degrade import add_noise
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.common.signals import logit_of
 from deepsift.transforms.detectors.face.scoring import score_crops
 from deepsift.transforms.scanner import Scanner
-from deepsift.transforms.signals import logit_of
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.work import ScanSettings
 from tests import covers, media

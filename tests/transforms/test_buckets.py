@@ -6,7 +6,7 @@ import json
 import pytest
 
 from deepsift.transforms import read_results, score_file
-from deepsift.transforms.errors import UploadError
+from deepsift.transforms.common.errors import UploadError
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.erasure import forget
 from deepsift.transforms.results.query import run_query

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from deepsift.transforms.costs import estimate
+from deepsift.transforms.jobs.costs import estimate
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.work import Work
 from tests import media

@@ -22,8 +22,8 @@ from deepsift.training.labels import Example
 from deepsift.training.metrics import measure, slices
 from deepsift.transforms import score_file
 from deepsift.transforms.bundles import load_bundle
-from deepsift.transforms.costs import estimate
 from deepsift.transforms.detectors import interface
+from deepsift.transforms.jobs.costs import estimate
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.scanner import Scanner

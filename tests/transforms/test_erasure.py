@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from deepsift.transforms.common.record import Attribute, to_table
 from deepsift.transforms.results import leases, tombstones
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.decisions import Decision, add_decisions, read_decisions
@@ -22,7 +23,6 @@ from deepsift.transforms.results.later_attributes import LaterAttributes
 from deepsift.transforms.results.layout import new_file, partition
 from deepsift.transforms.results.query import run_query
 from deepsift.transforms.results.receivers import Topic
-from deepsift.transforms.results.record import Attribute, to_table
 from deepsift.transforms.results.rescoring import rescore
 from deepsift.transforms.results.set_aside import keep_deferred, keep_rejected
 from deepsift.transforms.results.writer import ResultWriter, write_records

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepsift.serving.errors import ModelError
-from deepsift.transforms.results.record import Abstention, Box, FaceTrack, Span, from_table, to_table
-from deepsift.transforms.signals import signals_from
+from deepsift.transforms.common.record import Abstention, Box, FaceTrack, Span, from_table, to_table
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
 from tests.records import POLICY, record, spans

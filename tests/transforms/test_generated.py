@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from deepsift.transforms.common.signals import logit_of
 from deepsift.transforms.detectors.generated.fine_lattice import fine_strength
 from deepsift.transforms.detectors.generated.framing import inner_picture
 from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
 from deepsift.transforms.detectors.generated.layers import FrameSums
-from deepsift.transforms.signals import logit_of
 from tests import media
 
 SIDE = 384

@@ -11,7 +11,7 @@ from email.utils import formatdate
 import pytest
 
 from deepsift.transforms import score_file
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.sources.http import read_in_parts
 from deepsift.transforms.sources.links import LinkError, public_name, stored_names, without_version
 from deepsift.transforms.sources.listing import Unlisted, list_uploads

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepsift.transforms.keyed import without_copies
+from deepsift.transforms.jobs.keyed import without_copies
 from deepsift.transforms.sources.links import without_secrets
 from deepsift.transforms.sources.listing import list_uploads, merged_uploads, resolve_input
 from deepsift.transforms.sources.storage import InputError

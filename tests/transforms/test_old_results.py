@@ -13,9 +13,9 @@ import pytest
 from deepsift.pipelines.report.page import render_report
 from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.common.record import from_table, to_table
 from deepsift.transforms.detectors.interface import detector_named
 from deepsift.transforms.results.compaction import compact
-from deepsift.transforms.results.record import from_table, to_table
 from deepsift.transforms.results.rescoring import rescore
 from deepsift.transforms.results.writer import write_records
 from tests.records import record, spans

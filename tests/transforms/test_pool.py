@@ -9,8 +9,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import psutil
 import pytest
 
-from deepsift.transforms import pool as pools
-from deepsift.transforms.pool import Pool, WorkerLostError
+from deepsift.transforms.jobs import pool as pools
+from deepsift.transforms.jobs.pool import Pool, WorkerLostError
 from tests.commands import is_gone, wait_until
 
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 from deepsift.transforms import read_results
 from deepsift.transforms.bundles import load_bundle, save_bundle
+from deepsift.transforms.common.record import from_table, to_table
 from deepsift.transforms.results import files, reader
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.files import ResultsError
-from deepsift.transforms.results.record import from_table, to_table
 from deepsift.transforms.results.rescoring import OtherWeightsError, rescore
 from deepsift.transforms.results.writer import ResultWriter, write_records
 from deepsift.transforms.sources import storage

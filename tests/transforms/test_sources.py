@@ -108,7 +108,7 @@ def test_a_notice_without_a_payload():
     | st.dictionaries(st.sampled_from(["size", "timeCreated", "metadata"]), JSON).map(lambda d: json.dumps(d).encode())
 )
 def test_any_payload_is_refused_or_fits_a_row(payload):
-    from deepsift.transforms.results.record import Attribute, to_table
+    from deepsift.transforms.common.record import Attribute, to_table
     from tests.records import record
 
     try:

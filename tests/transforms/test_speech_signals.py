@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from deepsift.training.speech.vocoders import griffin_lim, linear_prediction, world
-from deepsift.transforms.signals import logit_of
+from deepsift.transforms.common.signals import logit_of
 from tests import media
 from tests.transforms.test_speech_comb import vocoded
 

@@ -13,13 +13,13 @@ from deepsift.training.files import shared_decoder
 from deepsift.training.forging.faces import Face
 from deepsift.training.forging.pairs import PairMaker
 from deepsift.training.plan import HeldOutExample, TrainingPlan
-from deepsift.transforms.analysis import analyse
+from deepsift.transforms.common.limits import Limits
+from deepsift.transforms.common.record import Signal
+from deepsift.transforms.common.timing import StageTimes
+from deepsift.transforms.detectors.analysis import analyse
 from deepsift.transforms.detectors.face.detector import FaceDetector
 from deepsift.transforms.detectors.face.samples import close_up_of, close_up_signals
 from deepsift.transforms.detectors.face.scoring import score_crops
-from deepsift.transforms.limits import Limits
-from deepsift.transforms.results.record import Signal
-from deepsift.transforms.timing import StageTimes
 
 _LIMITS = Limits(duration_seconds=4, faces=1)
 

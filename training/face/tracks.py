@@ -13,7 +13,7 @@ from deepsift.training.crops import encode_crops
 from deepsift.training.forging.pairs import Pair, PairMaker
 from deepsift.training.loop import Random, Schedule, fit, made_ahead, spare_cores, tensor
 from deepsift.training.losses import anchored_ranking_loss
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
 
 TRACK_CROPS = 6

@@ -25,8 +25,8 @@ from deepsift.training.forging.recipe import PRESETS as FORGING_PRESETS
 from deepsift.training.plan import TrainedDetector, TrainingPlan, starter_cues
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
+from deepsift.transforms.common.record import MediaType
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
-from deepsift.transforms.results.record import MediaType
 from deepsift.transforms.verdicts.policy import Cue
 
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split

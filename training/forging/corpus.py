@@ -11,7 +11,7 @@ from deepsift.training.labels import Example
 from deepsift.training.loop import Random
 from deepsift.training.sampling import balanced_weights
 from deepsift.training.workspace import Workspace
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.crops import face_square
 

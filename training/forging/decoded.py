@@ -10,7 +10,7 @@ from deepsift.training.forging.faces import Face
 from deepsift.training.forging.forgeries import pick
 from deepsift.training.loop import Random
 from deepsift.training.reconstruction import Reconstruction
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 
 _REGIONS = {
     None: 0.45,

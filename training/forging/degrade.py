@@ -17,7 +17,7 @@ from deepsift.training.degrade import (
 )
 from deepsift.training.forging.faces import Face
 from deepsift.training.loop import Random
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.perception.faces import topology
 
 _CRISP_SHARE = 0.3

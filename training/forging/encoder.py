@@ -7,7 +7,7 @@ from deepsift.training.crops import MASK_PIXELS, CropDetector, CropPair, DrawPai
 from deepsift.training.forging.pairs import PairMaker
 from deepsift.training.loop import Random
 from deepsift.training.recipes import DetectorSchedules
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.perception.faces.crops import Square
 
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from deepsift.training.files import shared_decoder
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.perception.faces.crops import face_crop, face_square
 from deepsift.transforms.perception.faces.locate import locate_faces
 from deepsift.transforms.perception.faces.sampling import FrameSampler

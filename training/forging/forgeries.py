@@ -16,7 +16,7 @@ from deepsift.training.forging.blending import Region, blend, match_colour, reto
 from deepsift.training.forging.faces import Face
 from deepsift.training.forging.regenerator import Regenerator
 from deepsift.training.loop import Random
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.perception.faces import topology
 
 Choice = TypeVar("Choice")

@@ -18,7 +18,7 @@ from deepsift.training.labels import Example, LabelsError
 from deepsift.training.loop import Random
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.reconstruction import Reconstruction, reconstructions
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 
 _LEAST_VISIBLE_CHANGE = 2.5  # grey levels under the mask; below it the label would be noise
 _LABELLED_SHARE = 0.7

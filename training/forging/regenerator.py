@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from deepsift.training.forging.faces import Face
 from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.crops import face_square
 

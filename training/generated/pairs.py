@@ -18,7 +18,7 @@ from deepsift.training.degrade import (
 from deepsift.training.generated.pictures import PictureCorpus
 from deepsift.training.loop import Random
 from deepsift.training.reconstruction import Reconstruction
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.detectors.generated.patches import PATCH_PIXELS
 
 _MOST_LABELLED_SHARE, _LABELLED_FAKES_FOR_MOST = 0.5, 2000  # a few would only be learnt by heart

@@ -13,7 +13,7 @@ from deepsift.training.labels import Example
 from deepsift.training.loop import Random
 from deepsift.training.sampling import balanced_weights
 from deepsift.training.workspace import Workspace
-from deepsift.transforms.arrays import Image
+from deepsift.transforms.common.arrays import Image
 
 _LONGEST_SIDE = 1536
 _FRAMES, _FRAME_GAP = 4, 30

@@ -15,10 +15,10 @@ from deepsift.training.labels import Example, LabelsError
 from deepsift.training.loop import Random
 from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_cues
 from deepsift.training.reconstruction import reconstructions
-from deepsift.transforms.arrays import Image
+from deepsift.transforms.common.arrays import Image
+from deepsift.transforms.common.record import MediaType, Signal
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.generated.patches import PATCH_PIXELS, patch_logits, patches_of
-from deepsift.transforms.results.record import MediaType, Signal
-from deepsift.transforms.signals import signals_from
 
 _MODEL = "generated_transformer"
 

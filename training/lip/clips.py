@@ -12,7 +12,7 @@ from deepsift.training.forging.faces import Face, cut_out
 from deepsift.training.labels import Example
 from deepsift.training.speech.features import encoder
 from deepsift.training.workspace import Workspace
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.lip.judge import Footage, MouthView
 from deepsift.transforms.perception.faces.locate import follow_face, locate_faces
 from deepsift.transforms.perception.speech.listener import encode

@@ -13,7 +13,7 @@ from deepsift.training.forging.forgeries import MOUTH_KINDS
 from deepsift.training.forging.pairs import PairMaker
 from deepsift.training.lip.clips import Talk
 from deepsift.training.loop import Random
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.lip.look import ONSET_FRAMES, frames_around
 from deepsift.transforms.detectors.lip.mouth import OPENING, measure_face, mouth_crop
 from deepsift.transforms.perception.faces.crops import face_square

@@ -15,7 +15,7 @@ from deepsift.serving.networks.lip.affect import Embedder
 from deepsift.serving.networks.lip.mouth import LipPredictor
 from deepsift.training.lip.clips import Talk
 from deepsift.training.loop import Random, Schedule, fit, tensor
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.lip.affect import face_inputs
 from deepsift.transforms.detectors.lip.motion import syllable_band
 from deepsift.transforms.detectors.lip.mouth import LIP_MEASURES

@@ -27,12 +27,12 @@ from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan
 from deepsift.training.recipes import SMALL_BACKBONE
 from deepsift.training.speech.features import PRETRAINED
 from deepsift.training.tuning import prepare_for_tuning
+from deepsift.transforms.common.record import Signal
 from deepsift.transforms.detectors.lip.judge import Footage, MouthView, find_speaker, judge
 from deepsift.transforms.detectors.lip.look import ONSET_FRAMES
 from deepsift.transforms.detectors.lip.mouth import FACE_MEASURES, LIP_MEASURES, MOUTH_PIXELS, mouth_square
 from deepsift.transforms.detectors.lip.voice import MFCCS, utterance_of
 from deepsift.transforms.perception.speech.listener import Speech
-from deepsift.transforms.results.record import Signal
 
 _EMBEDDER_WIDTH = 32
 

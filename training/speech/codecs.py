@@ -12,7 +12,7 @@ import av
 import numpy as np
 
 from deepsift.training.loop import Random
-from deepsift.transforms.arrays import Samples
+from deepsift.transforms.common.arrays import Samples
 from deepsift.transforms.media.values import SAMPLE_RATE
 
 

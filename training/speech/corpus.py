@@ -10,7 +10,7 @@ from deepsift.training.loop import Random
 from deepsift.training.sampling import balanced_weights
 from deepsift.training.speech.degrade import degrade
 from deepsift.training.workspace import Workspace
-from deepsift.transforms.arrays import Samples
+from deepsift.transforms.common.arrays import Samples
 from deepsift.transforms.media.values import SAMPLE_RATE, Sound
 from deepsift.transforms.perception.speech.windows import MIN_SECONDS, SpeechWindow, speech_windows
 

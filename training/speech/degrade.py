@@ -5,7 +5,7 @@ from scipy import ndimage, signal
 
 from deepsift.training.loop import Random
 from deepsift.training.speech.codecs import through_any_codec
-from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.media.values import SAMPLE_RATE
 
 

@@ -12,7 +12,7 @@ from deepsift.serving.networks.whisper import WHISPER_BASE
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.kinds import Kind, heard
 from deepsift.training.speech.store import remember_each
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.speech.spectrogram import SHAPE, spectrogram_image
 
 PRETRAINED = {"speech_encoder": WHISPER_BASE}

@@ -11,7 +11,7 @@ from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.corpus import TEXT_TO_SPEECH, as_scanned, excerpts, load_speech, synthesise
 from deepsift.training.speech.recipe import PRESETS
 from deepsift.training.speech.store import remember_each
-from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.common.arrays import Array, Samples
 
 GENUINE, LABELLED = "genuine", "labelled"
 LABELLED_NEURAL = "labelled_neural"  # listed with a method such as "neural:kokoro"

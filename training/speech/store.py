@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from deepsift.training.workspace import Workspace
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 
 _PART = 32
 

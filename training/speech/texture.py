@@ -15,7 +15,7 @@ from deepsift.training.loop import Random, Schedule, fast_precision, fit, tensor
 from deepsift.training.plan import TrainingPlan
 from deepsift.training.speech.kinds import GENUINE, Kind, heard, teaches
 from deepsift.training.speech.recipe import PRESETS
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.media.values import SAMPLE_RATE
 
 _CUTS_PER_LABEL = 16

@@ -22,14 +22,14 @@ from deepsift.training.speech.features import PRETRAINED, Features, encoder, fea
 from deepsift.training.speech.kinds import GENUINE, kinds_of_speech, teaches
 from deepsift.training.speech.recipe import PRESETS
 from deepsift.training.speech.texture import train_texture
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import Signal
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.speech.comb import traces_in
 from deepsift.transforms.detectors.speech.detector import score_window
 from deepsift.transforms.detectors.speech.spectrogram import SHAPE
 from deepsift.transforms.perception.speech.listener import encode
 from deepsift.transforms.perception.speech.windows import SpeechWindow
-from deepsift.transforms.results.record import Signal
-from deepsift.transforms.signals import signals_from
 
 _INVERSE_PENALTY = 0.001
 _CNN_BATCH = 64

@@ -11,7 +11,7 @@ from scipy import linalg, ndimage, signal
 from torchaudio import functional
 
 from deepsift.training.loop import Random, device, fast_precision
-from deepsift.transforms.arrays import Samples
+from deepsift.transforms.common.arrays import Samples
 from deepsift.transforms.media.values import SAMPLE_RATE
 
 with warnings.catch_warnings(action="ignore"):  # about pkg_resources

@@ -13,7 +13,7 @@ from scipy import signal
 
 from deepsift.serving.runtime import open_session
 from deepsift.training.loop import Random
-from deepsift.transforms.arrays import Samples
+from deepsift.transforms.common.arrays import Samples
 from deepsift.transforms.media.values import SAMPLE_RATE
 
 _REPOSITORY = "rhasspy/piper-voices"

@@ -7,14 +7,14 @@ from typing import Any
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Image, Samples
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.arrays import Array, Image, Samples
+from deepsift.transforms.common.limits import Limits
+from deepsift.transforms.common.record import Record, Span
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.values import SAMPLE_RATE, Frame
 from deepsift.transforms.perception.faces.boxes import bounds, overlap
 from deepsift.transforms.perception.faces.locate import locate_faces
 from deepsift.transforms.perception.faces.sampling import FrameSampler
-from deepsift.transforms.results.record import Record, Span
 from deepsift.transforms.verdicts.policy import Cue
 
 _FRAMES = 3

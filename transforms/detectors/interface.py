@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from deepsift.serving.backend import Backend
 from deepsift.serving.errors import ModelError
 from deepsift.transforms import detectors
+from deepsift.transforms.common.record import Abstention, Fact, Record, Segment, Span
 from deepsift.transforms.media.values import Sound
 from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.speech.listener import Speech
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Abstention, Fact, Record, Segment, Span
 
 if TYPE_CHECKING:
     from deepsift.transforms.detectors.evidence import Case, Figure

@@ -14,9 +14,9 @@ from typing import IO, Any
 
 from numpy.typing import DTypeLike
 
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.errors import DecoderError, ErrorCode, UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.errors import DecoderError, ErrorCode, UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.sandbox.channel import LONGEST_READ_BYTES, Channel, ProtocolError, checked, printable
 from deepsift.transforms.media.sandbox.process import Launcher, Sandbox
 

@@ -17,8 +17,8 @@ import av
 import numpy as np
 from PIL import Image as Pillow
 
-from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.images import Images, open_image
 from deepsift.transforms.media.sandbox.channel import LONGEST_READ_BYTES, Channel
 from deepsift.transforms.media.streams import Streams

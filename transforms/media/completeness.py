@@ -6,7 +6,7 @@ import re
 import av
 from av.container import InputContainer
 
-from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.common.errors import ErrorCode, UploadError
 from deepsift.transforms.media.clock import Packet
 from deepsift.transforms.media.container import demuxer_of, stream_descriptions
 from deepsift.transforms.media.parts import Part

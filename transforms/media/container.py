@@ -8,8 +8,8 @@ import av
 import filetype
 from av.container import InputContainer
 
-from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.parts import PartFile, boxes
 
 # Self-contained formats only. FFmpeg probes by content, and a playlist would open other files.

@@ -10,9 +10,9 @@ from typing import IO, Any, BinaryIO, TypeVar, get_type_hints
 
 import numpy as np
 
-from deepsift.transforms.arrays import Image
-from deepsift.transforms.errors import ErrorCode, InspectionError, UploadError
-from deepsift.transforms.limits import Limits, kept_frames
+from deepsift.transforms.common.arrays import Image
+from deepsift.transforms.common.errors import ErrorCode, InspectionError, UploadError
+from deepsift.transforms.common.limits import Limits, kept_frames
 from deepsift.transforms.media.calls import Caller
 from deepsift.transforms.media.sandbox.process import Launcher
 from deepsift.transforms.media.values import (

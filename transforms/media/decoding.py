@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 import av
 import numpy as np
 
-from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.clock import Clock, Packet
 from deepsift.transforms.media.completeness import Tally
 from deepsift.transforms.media.container import PYAV_ERRORS, demuxer_of, open_container

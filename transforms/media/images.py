@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from deepsift.transforms.arrays import Image
-from deepsift.transforms.errors import UploadError
-from deepsift.transforms.limits import Limits, kept_frames, pixel_error
+from deepsift.transforms.common.arrays import Image
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.limits import Limits, kept_frames, pixel_error
 from deepsift.transforms.media.jpeg import is_motion_jpeg
 from deepsift.transforms.media.parts import boxes
 from deepsift.transforms.media.still import Decoded, Still

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import cv2
 
-from deepsift.transforms.arrays import Image
+from deepsift.transforms.common.arrays import Image
 from deepsift.transforms.media.values import Region, Size
 
 _SPARE_SHARE = 0.06  # around a part, so that the next crops of the same face need no more

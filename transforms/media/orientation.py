@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.media.values import Region, Size
 
 _EXIF_FLIPS = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}

@@ -9,7 +9,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 from numpy.typing import DTypeLike
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.media.orientation import Orientation
 from deepsift.transforms.media.values import MAX_PIXEL_ASPECT, Crop, Region, Size
 

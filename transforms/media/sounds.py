@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import av
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.media.values import SAMPLE_RATE, Sound
 
 _CHUNK_SECONDS = 4.0

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, ImageCms
 from PIL import Image as Pillow
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.media.orientation import Orientation
 from deepsift.transforms.media.values import Region, Size
 

@@ -19,9 +19,9 @@ from PIL import AvifImagePlugin, ImageFile, ImageMode, PngImagePlugin, Unidentif
 from PIL import Image as Pillow
 from PIL.ExifTags import Base
 
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media import jpeg, jpeg_xl, tiff
 from deepsift.transforms.media.orientation import Orientation
 from deepsift.transforms.media.parts import ZERO_RUN, Part, PartFile, matches, read_at

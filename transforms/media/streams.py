@@ -8,9 +8,9 @@ from typing import Any, BinaryIO, cast
 
 import av
 
-from deepsift.transforms.arrays import Image
-from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits, kept_frames, pixel_error
+from deepsift.transforms.common.arrays import Image
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.limits import Limits, kept_frames, pixel_error
 from deepsift.transforms.media.completeness import missing_bytes
 from deepsift.transforms.media.decoding import Pass
 from deepsift.transforms.media.joins import split

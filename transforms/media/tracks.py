@@ -9,8 +9,8 @@ from av import AudioStream, VideoStream
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
-from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits, pixel_error
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.limits import Limits, pixel_error
 from deepsift.transforms.media.container import demuxer_of, stream_descriptions
 from deepsift.transforms.media.values import Crop
 

@@ -5,8 +5,8 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
-from deepsift.transforms.arrays import Samples
-from deepsift.transforms.errors import UploadError
+from deepsift.transforms.common.arrays import Samples
+from deepsift.transforms.common.errors import UploadError
 
 SAMPLE_RATE = 16_000
 MAX_PIXEL_ASPECT = 4

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.limits import kept_frames
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.limits import kept_frames
+from deepsift.transforms.common.timing import StageTimes
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.lazy_image import LazyImage
 from deepsift.transforms.media.values import Frame, Region
@@ -15,7 +16,6 @@ from deepsift.transforms.perception.faces.cover import Cover
 from deepsift.transforms.perception.faces.finder import FaceFinder
 from deepsift.transforms.perception.faces.sampling import FrameSampler
 from deepsift.transforms.perception.faces.tracks import Track
-from deepsift.transforms.timing import StageTimes
 
 
 @dataclass

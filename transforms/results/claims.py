@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from deepsift.transforms.output_names import CLAIMS
+from deepsift.transforms.common.output_names import CLAIMS
 from deepsift.transforms.sources import storage
 
 _CLAIM, _TURN = ".claim", ".turn"

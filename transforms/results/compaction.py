@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.results.current import SCAN_KEYS, is_newest
 from deepsift.transforms.results.files import read_file, write_file
 from deepsift.transforms.results.layout import new_file

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.results.record import Verdict
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import Verdict
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import MISSING
 

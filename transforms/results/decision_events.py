@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from deepsift.transforms.output_names import DECISION_OUTBOX
+from deepsift.transforms.common.output_names import DECISION_OUTBOX
 from deepsift.transforms.results.decisions import Decision, read_decisions
 from deepsift.transforms.results.outbox import Event, Outbox, keep_event
 

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from deepsift.transforms.output_names import DECISIONS
+from deepsift.transforms.common.output_names import DECISIONS
+from deepsift.transforms.common.record import Record
 from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.layout import new_file
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.results.tombstones import Erasures, obeying_erasures
 from deepsift.transforms.sources import storage
 

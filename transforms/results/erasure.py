@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.results.claims import release_claims
 from deepsift.transforms.results.decisions import Decision, add_decisions, read_decisions
 from deepsift.transforms.results.later_attributes import attribute_files, flat_attributes

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from deepsift.transforms.common.record import SCHEMA, SCHEMA_VERSION
 from deepsift.transforms.results.migrations import migrated, stored_columns
-from deepsift.transforms.results.record import SCHEMA, SCHEMA_VERSION
 from deepsift.transforms.sources import storage
 
 _VERSION_KEY = b"deepsift.schema_version"

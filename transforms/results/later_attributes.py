@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.output_names import ATTRIBUTES
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.output_names import ATTRIBUTES
 from deepsift.transforms.results.files import write_file
 from deepsift.transforms.results.layout import new_file, result_files
 from deepsift.transforms.results.reader import read_files

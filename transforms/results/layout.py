@@ -5,7 +5,7 @@ import time
 import uuid
 from datetime import date
 
-from deepsift.transforms.output_names import PARTITION
+from deepsift.transforms.common.output_names import PARTITION
 from deepsift.transforms.sources import storage
 
 

@@ -11,7 +11,7 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from deepsift.transforms.output_names import ERASURES
+from deepsift.transforms.common.output_names import ERASURES
 from deepsift.transforms.sources import storage
 
 _SUFFIX = ".lease"

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deepsift.transforms.common.record import Record, from_table
 from deepsift.transforms.results.current import SCAN_KEYS, is_newest
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.reader import read_files
-from deepsift.transforms.results.record import Record, from_table
 
 
 class StoredRecords:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.results.record import SCHEMA, MediaType
+from deepsift.transforms.common.record import SCHEMA, MediaType
 
 _BRANCHES_OF_SCHEMA_1 = ("face", "speech", "lip")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from deepsift.transforms.output_names import DECISION_OUTBOX, DEFERRED, KEPT, OUTBOX, REJECTED, REQUESTS
+from deepsift.transforms.common.output_names import DECISION_OUTBOX, DEFERRED, KEPT, OUTBOX, REJECTED, REQUESTS
 from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.tombstones import Subject, keys_of
 from deepsift.transforms.sources import storage

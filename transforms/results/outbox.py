@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.output_names import OUTBOX
+from deepsift.transforms.common.output_names import OUTBOX
+from deepsift.transforms.common.record import Record, Status, Verdict, to_json
 from deepsift.transforms.results.layout import written_ns
 from deepsift.transforms.results.notes import event_subject
 from deepsift.transforms.results.reader import read_scans
-from deepsift.transforms.results.record import Record, Status, Verdict, to_json
 from deepsift.transforms.results.tombstones import keys_of
 from deepsift.transforms.sources import storage
 

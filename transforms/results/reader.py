@@ -9,11 +9,11 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import SCHEMA, Status
 from deepsift.transforms.results.current import SCAN_KEYS, UPLOAD_KEYS, is_current, is_newest
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.layout import result_files, written_ns
-from deepsift.transforms.results.record import SCHEMA, Status
 from deepsift.transforms.sources import storage
 
 _FILES_AT_ONCE = 512

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepsift.serving.bundle import Bundle
+from deepsift.transforms.common.record import Verdict, from_table
 from deepsift.transforms.results.current import SCAN_KEYS, UPLOAD_KEYS, is_current, is_of_newest_version
 from deepsift.transforms.results.delivery import Notify
 from deepsift.transforms.results.reader import read_files, read_scans
-from deepsift.transforms.results.record import Verdict, from_table
 from deepsift.transforms.results.sweep import sweep
 from deepsift.transforms.results.writer import rewrite_records
 from deepsift.transforms.verdicts.fusion import apply_policy

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
-from deepsift.transforms.output_names import DEFERRED, REJECTED
+from deepsift.transforms.common.output_names import DEFERRED, REJECTED
 from deepsift.transforms.results.notes import deferred_upload, rejected_subject
 from deepsift.transforms.results.reader import finished_ids
 from deepsift.transforms.results.tombstones import Subject, obeying_erasures

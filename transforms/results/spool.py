@@ -17,9 +17,9 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import IO
 
-from deepsift.transforms.output_names import KEPT, REQUESTS
+from deepsift.transforms.common.output_names import KEPT, REQUESTS
+from deepsift.transforms.common.record import Fact, Record
 from deepsift.transforms.results.notes import deferred_upload, media_of
-from deepsift.transforms.results.record import Fact, Record
 from deepsift.transforms.results.tombstones import Subject, obeying_erasures
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.received import ReceivedUpload

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.output_names import BESIDE_ROWS
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.output_names import BESIDE_ROWS
 from deepsift.transforms.results.decisions import read_decision_file, read_decision_files, write_decision_file
 from deepsift.transforms.results.files import read_file, write_file
 from deepsift.transforms.results.later_attributes import attribute_files

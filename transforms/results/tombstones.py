@@ -21,11 +21,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.output_names import ERASURES
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.output_names import ERASURES
+from deepsift.transforms.common.record import SCHEMA
 from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.leases import lease
-from deepsift.transforms.results.record import SCHEMA
 from deepsift.transforms.sources import links, storage
 from deepsift.transforms.sources.upload import MISSING, Upload, as_text
 

@@ -11,11 +11,11 @@ from datetime import datetime
 
 from cachetools.func import ttl_cache
 
+from deepsift.transforms.common.record import Record, Verdict, to_table
 from deepsift.transforms.results.delivery import Notify, sender_of_worker
 from deepsift.transforms.results.files import write_file
 from deepsift.transforms.results.layout import new_file, partition
 from deepsift.transforms.results.outbox import keep_events
-from deepsift.transforms.results.record import Record, Verdict, to_table
 from deepsift.transforms.results.tombstones import Erasures, Pair, Subject, keys_of, obeying_erasures, read_erasures
 
 _MAX_RECORDS = 1000

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import IO
 from urllib.parse import unquote, urlsplit
 
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.sources import links, storage
 from deepsift.transforms.sources.upload import Upload
 

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.sources import connections, remote
 from deepsift.transforms.sources.links import LinkError
 from deepsift.transforms.sources.remote import UploadChangedError

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from deepsift.transforms.keyed import without_copies
-from deepsift.transforms.output_names import is_our_output
+from deepsift.transforms.common.output_names import is_our_output
+from deepsift.transforms.jobs.keyed import without_copies
 from deepsift.transforms.sources import buckets, links, storage
 from deepsift.transforms.sources.lists import check_list, read_list, unquoted
 from deepsift.transforms.sources.storage import InputError

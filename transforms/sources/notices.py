@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from deepsift.transforms.output_names import is_our_output
+from deepsift.transforms.common.output_names import is_our_output
 from deepsift.transforms.sources import links, storage
 from deepsift.transforms.sources.upload import Upload
 

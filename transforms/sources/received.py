@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO
 
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.sources.upload import MISSING, Upload
 
 _SCHEME = "upload:"

@@ -8,7 +8,7 @@ from typing import IO, Any
 import tenacity
 from fsspec.asyn import sync
 
-from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.common.errors import ErrorCode, UploadError
 from deepsift.transforms.sources import remote, storage
 from deepsift.transforms.sources.remote import UploadChangedError
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
-from deepsift.transforms.output_names import is_our_output
+from deepsift.transforms.common.output_names import is_our_output
 from deepsift.transforms.sources import buckets, storage
 from deepsift.transforms.sources.upload import MISSING, Upload
 

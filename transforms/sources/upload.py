@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from types import ModuleType
 from typing import IO, Any, cast
 
-from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.sources import buckets, links, remote, s3, storage
 from deepsift.transforms.sources.remote import UploadChangedError
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from deepsift.transforms.results.record import (
+from deepsift.transforms.common.record import (
     Abstention,
     BranchScore,
     Record,
@@ -22,7 +22,7 @@ from deepsift.transforms.results.record import (
     Verdict,
     with_scores,
 )
-from deepsift.transforms.signals import logit_of, sigmoid
+from deepsift.transforms.common.signals import logit_of, sigmoid
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM, BranchPolicy, Policy
 
 _RUN_LENGTHS = (2, 8)  # in spans of about four seconds; a whole track is a run too

@@ -8,8 +8,8 @@ from typing import Any
 
 from deepsift.serving.bundle import short_digest
 from deepsift.serving.errors import ModelError
-from deepsift.transforms.results.record import MediaType, Span
-from deepsift.transforms.signals import MAX_LOGIT, logit_of, sigmoid
+from deepsift.transforms.common.record import MediaType, Span
+from deepsift.transforms.common.signals import MAX_LOGIT, logit_of, sigmoid
 
 FLAGGED_FROM = 0.5
 

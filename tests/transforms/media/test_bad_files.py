@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deepsift.transforms.errors import UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.limits import Limits
+from deepsift.transforms.common.record import to_table
 from deepsift.transforms.media.decoder import Decoder
-from deepsift.transforms.results.record import to_table
 from deepsift.transforms.scanner import Scanner, ScanSettings
 from deepsift.transforms.sources.upload import Upload, UploadChangedError
 from tests import media

@@ -11,8 +11,8 @@ import time
 import psutil
 import pytest
 
-from deepsift.transforms.errors import DecoderError, InspectionError, UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.errors import DecoderError, InspectionError, UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 from tests import media
 
@@ -76,7 +76,7 @@ def test_our_own_exception_is_not_the_uploads(clip, decoder):
 def test_a_suspended_job_has_not_stalled(clip, tmp_path):
     script = """
 import os, signal, sys, pathlib
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 with Decoder(Limits(stall_seconds=2)).open_path(pathlib.Path(sys.argv[1])) as opened:
     os.kill(opened._decoding.sandbox.pid, signal.SIGSTOP)

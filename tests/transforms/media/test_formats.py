@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from deepsift.transforms.common.signals import logit_of
 from deepsift.transforms.media.sounds import sounds as chunked
-from deepsift.transforms.signals import logit_of
 from tests import media
 
 SECONDS = 1.6

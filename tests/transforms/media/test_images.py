@@ -12,8 +12,8 @@ import pytest
 from packaging.version import Version
 from PIL import Image, ImageCms, PngImagePlugin
 
-from deepsift.transforms.errors import UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.media.images import open_image
 from tests import media

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.detectors.provenance.values import Declarations
-from deepsift.transforms.errors import UploadError
-from deepsift.transforms.limits import Limits
 from deepsift.transforms.media import decoder as decoding
 from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.media.sandbox.channel import ProtocolError, checked

@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 import pytest
 
-from deepsift.transforms.errors import DecoderError, InspectionError
+from deepsift.transforms.common.errors import DecoderError, InspectionError
 from deepsift.transforms.media import decoder as decoding
 from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.media.sandbox import seccomp

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base
 
-from deepsift.transforms.errors import UploadError
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media import jpeg_xl
 from deepsift.transforms.media.images import open_image
 from tests.transforms.media.test_images import PHOTO, PIXELS, UPRIGHT, assert_still, saved

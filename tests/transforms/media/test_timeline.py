@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.media.sounds import sounds as chunked
 from tests import media

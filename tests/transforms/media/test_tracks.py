@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from av.stream import Disposition
 
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.decoder import Decoder
 from tests import media
 

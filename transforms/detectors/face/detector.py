@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from deepsift.serving.backend import Backend
+from deepsift.transforms.common.record import Abstention, Record, Signal, Span
 from deepsift.transforms.detectors.face.motion import frames_in_a_row, motion_of
 from deepsift.transforms.detectors.face.samples import Sample, close_up_of, span_signals
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
@@ -16,7 +17,6 @@ from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Abstention, Record, Signal, Span
 
 _AUGMENT = "augment"  # score each track five times, shifted and flipped
 _NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augmentation

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.detectors.evidence import Case, Figure, grad_cam, token_saliency
 from deepsift.transforms.detectors.face.scoring import CLOSE_UP_SIGNALS
 from deepsift.transforms.detectors.face.views import close_up_square

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import Signal
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.change import Change, GreyFace, blurred, followed
-from deepsift.transforms.results.record import Signal
-from deepsift.transforms.signals import signals_from
 
 _LIPS = topology.OUTER_LIPS + topology.INNER_LIPS
 _TEXTURE_NOISE = 0.05

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.face.jitter import jitter_of
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.change import MAX_FRAME_SECONDS, MIN_FRAME_SECONDS, Change, GreyFace

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
+from deepsift.transforms.common.record import Signal
 from deepsift.transforms.detectors.face.jitter import jitter_signals
 from deepsift.transforms.detectors.face.motion import Motion
 from deepsift.transforms.detectors.face.scoring import score_close_ups, score_crops
@@ -14,7 +15,6 @@ from deepsift.transforms.detectors.face.views import close_up_square
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
-from deepsift.transforms.results.record import Signal
 
 CLOSE_UP_EVERY = 2  # samples
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.results.record import Signal
-from deepsift.transforms.signals import signals_from
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import Signal
+from deepsift.transforms.common.signals import signals_from
 
 SPAN_CROPS = 12
 # Each is the mean of what these signals would be for the close-ups.

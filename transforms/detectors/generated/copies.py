@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.media.values import Region
 
 _COPIED_FROM = 0.1  # the correlation of the whole with itself, moved or mirrored

@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import Span
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.generated.fine_lattice import fine_strength
 from deepsift.transforms.detectors.generated.framing import inner_picture
 from deepsift.transforms.detectors.generated.lattice import (
@@ -26,8 +28,6 @@ from deepsift.transforms.media.values import Region
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Span
-from deepsift.transforms.signals import signals_from
 
 _SPAN_SECONDS = 4.0
 _SLOW_FRAME_SECONDS = 0.15  # of frames so far apart, all are taken

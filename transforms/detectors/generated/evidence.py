@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.detectors.evidence import Case, Figure, fitted
 from deepsift.transforms.detectors.generated.fine_lattice import fine_strength, fine_tile
 from deepsift.transforms.detectors.generated.framing import inner_picture

@@ -9,7 +9,7 @@ import math
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.detectors.generated.layers import CELL, FEWEST_CELLS, HALVED, fine_detail
 
 _TILE = 8

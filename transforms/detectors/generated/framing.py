@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import minimum_filter1d
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.media.lazy_image import Picture, shrunk
 from deepsift.transforms.media.values import Region
 

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from scipy import fft, linalg
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.generated.layers import HALVED, high_passed
 
 PERIOD = 16  # pixels of the frame, which is also the size of a codec's macroblock

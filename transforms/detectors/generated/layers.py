@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.linalg import helmert
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.generated.copies import first_copy
 from deepsift.transforms.detectors.generated.framing import inner_part
 from deepsift.transforms.media.lazy_image import part_of

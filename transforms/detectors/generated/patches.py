@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.media.lazy_image import Picture, part_of, shrunk
 from deepsift.transforms.media.values import Region
 

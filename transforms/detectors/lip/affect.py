@@ -3,7 +3,7 @@
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.lip.motion import Motion
 from deepsift.transforms.detectors.lip.synchrony import standardised
 from deepsift.transforms.detectors.lip.voice import Utterance

@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.record import Abstention, Fact, Segment, Span
+from deepsift.transforms.common.signals import sigmoid
 from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.detectors.lip.facts import sound_facts
 from deepsift.transforms.detectors.lip.follow import NO_SPEAKER, MouthFollower
@@ -19,8 +21,6 @@ from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.speech.listener import Speech
 from deepsift.transforms.perception.speech.spool import SpeechSpool
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Abstention, Fact, Segment, Span
-from deepsift.transforms.signals import sigmoid
 
 _MARGIN_SECONDS = MAX_OFFSET_SECONDS + 0.1
 

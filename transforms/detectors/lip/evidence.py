@@ -1,6 +1,6 @@
 """Crops of the suspect mouth, with a heat map where its look counted."""
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.detectors.evidence import Case, Figure, grad_cam
 from deepsift.transforms.detectors.lip.mouth import mouth_crop
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from deepsift.transforms.common.record import Fact
 from deepsift.transforms.detectors.lip.synchrony import Match
-from deepsift.transforms.results.record import Fact
 
 _NATURAL_OFFSET_SECONDS = -0.04  # the median match on genuine clips
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.perception.faces.change import MAX_FRAME_SECONDS, Change, GreyFace, blurred
 
 _FEWEST_FRAMES, _MOST_FRAMES = 9, 24

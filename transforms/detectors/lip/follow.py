@@ -2,7 +2,7 @@
 
 import collections
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.lip.judge import COVERED, MouthView
 from deepsift.transforms.detectors.lip.mouth import why_unusable
 from deepsift.transforms.perception.faces.change import MIN_FRAME_SECONDS

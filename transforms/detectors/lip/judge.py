@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
+from deepsift.transforms.common.record import Signal
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.lip.affect import affect_logits
 from deepsift.transforms.detectors.lip.closure import Closure, closures
 from deepsift.transforms.detectors.lip.flicker import flicker_logits
@@ -21,8 +23,6 @@ from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.change import GreyFace
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import face_square
-from deepsift.transforms.results.record import Signal
-from deepsift.transforms.signals import signals_from
 
 COVERED = "mouth_covered"
 

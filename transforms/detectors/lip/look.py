@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.perception.speech.phonemes import Phone
 
 ONSET_FRAMES = 4

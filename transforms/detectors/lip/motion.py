@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 
 STEP_SECONDS = 0.02
 

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.crops import Square, face_square

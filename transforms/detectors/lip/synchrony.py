@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.lip.motion import STEP_SECONDS, Motion
 from deepsift.transforms.detectors.lip.mouth import LIP_MEASURES, OPENING
 from deepsift.transforms.detectors.lip.voice import Utterance

@@ -7,7 +7,7 @@ import numpy as np
 
 from deepsift.serving import locators
 from deepsift.serving.backend import Backend, Tensors
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.detectors.lip.motion import STEP_SECONDS, syllable_band
 from deepsift.transforms.perception.speech.listener import Speech
 from deepsift.transforms.perception.speech.phonemes import Phone

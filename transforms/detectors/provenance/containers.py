@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from deepsift.transforms.common.errors import UploadError
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.detectors.provenance.boxes import FIRST_BOXES, box_tags
 from deepsift.transforms.detectors.provenance.exif import exif_tags, tiff_tags
 from deepsift.transforms.detectors.provenance.reading import C2PA, MAX_TAG_BYTES, XMP, Tag, bounded, inflated, read_at
-from deepsift.transforms.errors import UploadError
-from deepsift.transforms.limits import Limits
 from deepsift.transforms.media import jpeg, tiff
 from deepsift.transforms.media.container import open_container
 from deepsift.transforms.media.parts import Part, PartFile, id3_bytes

@@ -3,14 +3,14 @@
 import contextlib
 from typing import ClassVar
 
+from deepsift.transforms.common.errors import InspectionError
+from deepsift.transforms.common.record import Fact, Span
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.interface import Detector, Explanation, Findings
 from deepsift.transforms.detectors.provenance.declarations import read_declarations
 from deepsift.transforms.detectors.provenance.values import Declarations, Extent
-from deepsift.transforms.errors import InspectionError
 from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Fact, Span
-from deepsift.transforms.signals import signals_from
 
 _DECLARED_LOGIT = 8.0
 

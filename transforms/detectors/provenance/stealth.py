@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL.PngImagePlugin import PngImageFile
 
+from deepsift.transforms.common.errors import UploadError
 from deepsift.transforms.detectors.provenance.reading import inflated
-from deepsift.transforms.errors import UploadError
 from deepsift.transforms.media.still_formats import blaming_upload, kind_of, open_with_pillow
 
 _ALPHA, _COLOURS = slice(3, 4), slice(0, 3)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.detectors.speech.cyclic import Agreement, agreement, oversampled
 from deepsift.transforms.detectors.speech.rates import VOCOS_RATE, candidates, octaves
 from deepsift.transforms.detectors.speech.whitening import whiten

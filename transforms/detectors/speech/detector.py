@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from deepsift.serving.backend import Backend, Tensors
+from deepsift.transforms.common.record import Fact, Signal, Span
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.detectors.speech.finder import CombFinder
 from deepsift.transforms.detectors.speech.spectrogram import spectrogram_image
@@ -13,8 +15,6 @@ from deepsift.transforms.media.values import Sound
 from deepsift.transforms.perception.speech.listener import Speech
 from deepsift.transforms.perception.speech.windows import SpeechWindow
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Fact, Signal, Span
-from deepsift.transforms.signals import signals_from
 
 RATE_FACT = "vocoder_frame_rate"
 

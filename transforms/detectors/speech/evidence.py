@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from deepsift.serving import locators
-from deepsift.transforms.arrays import Array, Image, Samples
+from deepsift.transforms.common.arrays import Array, Image, Samples
 from deepsift.transforms.detectors.evidence import Case, Figure
 from deepsift.transforms.detectors.speech.lines import at_multiples, comb_of_lines, line_spectrum
 from deepsift.transforms.detectors.speech.rates import candidates

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.media.values import SAMPLE_RATE
 
 NYQUIST = SAMPLE_RATE / 2

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.detectors.speech.lines import (
     HIGHEST_LINE,
     LOWEST_LINE,

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from deepsift.serving import locators
-from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.common.arrays import Array, Samples
 
 SHAPE = (50, 34)  # frequency × time
 

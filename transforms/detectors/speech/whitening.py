@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
-from deepsift.transforms.arrays import Array, Samples
+from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.detectors.speech.lines import lines_of, padded_size
 
 _HOP = 117  # whitening leaves a comb of its own, so its rate is one that no vocoder has

@@ -14,8 +14,8 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike
 
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.errors import ErrorCode, UploadError
 
 LONGEST_REPLY_BYTES = 2**20
 LONGEST_READ_BYTES = 2**20

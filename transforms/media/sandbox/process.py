@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from deepsift.transforms.errors import DecoderError
+from deepsift.transforms.common.errors import DecoderError
 from deepsift.transforms.media.sandbox import launcher
 from deepsift.transforms.media.sandbox.channel import Channel, shared_memory
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 
 
 def overlap(box: Array, others: Array, *, of_smaller: bool = False) -> Array:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces import topology
 

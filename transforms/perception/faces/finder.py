@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from deepsift.transforms.arrays import Array
-from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.errors import ErrorCode, UploadError
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.boxes import bounds
 from deepsift.transforms.perception.faces.cover import CoverFinder

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deepsift.serving.locators import face_mesh
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.media.lazy_image import Picture, shrunk
 from deepsift.transforms.perception.faces import topology
 from deepsift.transforms.perception.faces.crops import Square, square_around, tilt

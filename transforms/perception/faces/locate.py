@@ -8,7 +8,7 @@ import math
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.boxes import bounds, overlap
 from deepsift.transforms.perception.faces.fitting import Face, faces_at, found_again, refit, search_image

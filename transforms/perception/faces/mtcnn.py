@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from deepsift.serving.locators import mtcnn_stage
-from deepsift.transforms.arrays import Array, Image
+from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.perception.faces.boxes import distinct, squared
 
 _CELL, _STRIDE = 12, 2  # of the proposal network, in pixels

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
 
 
 def hull_mask(points: Array, size: int, grown: int = 0) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deepsift.serving.locators import voice_activity
-from deepsift.transforms.arrays import Samples
+from deepsift.transforms.common.arrays import Samples
 from deepsift.transforms.media.values import SAMPLE_RATE, Sound
 
 STEP_SAMPLES = 512

@@ -7,7 +7,7 @@ from deepsift.serving.networks.glare.meter import GlareMeter
 from deepsift.training.files import shared_decoder
 from deepsift.training.loop import Schedule, fit, tensor
 from deepsift.training.plan import HeldOutExample, TrainedDetector
-from deepsift.transforms.signals import signals_from
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.verdicts.policy import Cue
 
 PRESETS = {"starter": Schedule(steps=60, learning_rate=0.1)}

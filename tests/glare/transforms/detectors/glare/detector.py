@@ -2,10 +2,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from deepsift.transforms.common.record import Fact, Span
+from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.media.lazy_image import shrunk
-from deepsift.transforms.results.record import Fact, Span
-from deepsift.transforms.signals import signals_from
 
 
 class GlareDetector(Detector):

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from deepsift.serving.errors import ModelError, ModelUnavailableError
-from deepsift.transforms.errors import DecoderError, ErrorCode, UploadError
-from deepsift.transforms.keyed import with_keys_of
+from deepsift.transforms.common.errors import DecoderError, ErrorCode, UploadError
+from deepsift.transforms.common.record import Record
+from deepsift.transforms.common.timing import StageTimes
+from deepsift.transforms.jobs.keyed import with_keys_of
+from deepsift.transforms.jobs.pool import Pool, WorkerLostError
 from deepsift.transforms.media.sandbox.process import SandboxError
-from deepsift.transforms.pool import Pool, WorkerLostError
-from deepsift.transforms.results.record import Record
 from deepsift.transforms.scanner import Scanner, shared_scanner
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.timing import StageTimes
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.work import ScanSettings, Work
 

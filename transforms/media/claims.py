@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import av
 
-from deepsift.transforms.limits import Limits
+from deepsift.transforms.common.limits import Limits
 from deepsift.transforms.media.container import open_container
 from deepsift.transforms.media.parts import Part, PartFile
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from deepsift.transforms.errors import ErrorCode, UploadError
+from deepsift.transforms.common.errors import ErrorCode, UploadError
 
 _LONGEST_SIDE = 2**16 - 1
 _KEPT_FRAMES = 5  # the last that were decoded, whose pixels can still be asked for

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
-from deepsift.transforms.results.record import Record
+from deepsift.transforms.common.record import Record
 from deepsift.transforms.sources.upload import Upload
 
 Keys = tuple[tuple[Any, ...], ...]  # (key,) for each keyed element that named the upload, and () for a bare one

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.arrays import Array
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.limits import Limits
+from deepsift.transforms.common.record import Abstention, Box, FacePosition, FaceTrack, Fact, MediaType, Segment, Span
+from deepsift.transforms.common.timing import StageTimes
 from deepsift.transforms.detectors.interface import Detector, Findings, shipped_detectors
-from deepsift.transforms.errors import ErrorCode, UploadError
-from deepsift.transforms.limits import Limits
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.values import Header, Measurements, Sound
 from deepsift.transforms.perception.faces.finder import FaceFinder
@@ -20,8 +22,6 @@ from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.scenes import scenes
 from deepsift.transforms.perception.speech.listener import Listener
 from deepsift.transforms.perception.summary import Perceived
-from deepsift.transforms.results.record import Abstention, Box, FacePosition, FaceTrack, Fact, MediaType, Segment, Span
-from deepsift.transforms.timing import StageTimes
 from deepsift.transforms.work import Work
 
 SWITCHED_OFF, NOT_IN_BUNDLE = NOT_RUN = "switched_off", "not_in_bundle"

@@ -6,9 +6,9 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from deepsift.transforms.claims import Claims, read_claims
+from deepsift.transforms.common.errors import InspectionError, UploadError
 from deepsift.transforms.detectors.interface import Cost, detector_named
-from deepsift.transforms.errors import InspectionError, UploadError
+from deepsift.transforms.media.claims import Claims, read_claims
 from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.sources import http
 from deepsift.transforms.sources.upload import Upload

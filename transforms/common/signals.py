@@ -2,7 +2,7 @@
 
 import math
 
-from deepsift.transforms.results.record import Signal
+from deepsift.transforms.common.record import Signal
 
 _MIN_LOGIT, MAX_LOGIT = -700.0, 30.0  # beyond them, a score would round to exactly 0 or 1 and lose its logit
 
