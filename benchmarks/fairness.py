@@ -1,4 +1,4 @@
-"""The face branch's false alarms and abstentions on genuine stills of adults, by FairFace's groups.
+"""The face detector's false alarms and abstentions on genuine stills of adults, by FairFace's groups.
 
 Usage: python -m benchmarks.fairness FACES.csv [--sample N], with the columns path, ethnicity, gender and age.
 """

@@ -8,7 +8,7 @@ from deepsift.pipelines.batch.run import run_batch
 from deepsift.pipelines.job import Job
 from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
-from deepsift.training.metrics import ALL, OVERALL, branches_in, measure, slices
+from deepsift.training.metrics import ALL, OVERALL, detectors_in, measure, slices
 from deepsift.training.plots import plots
 from deepsift.transforms.common.record import from_table
 from deepsift.transforms.results.reader import read_scans
@@ -44,7 +44,7 @@ def write_evaluation(scanned: Sequence[Scanned], folder: str) -> list[dict[str, 
     ]
     versions = {name: getattr(scanned[0][1], name) for name in ("model_version", "policy_version")}
     storage.write_atomically(f"{folder}/metrics.json", json.dumps({**versions, "metrics": rows}, indent=2).encode())
-    headline = [OVERALL, *branches_in(scanned)]
+    headline = [OVERALL, *detectors_in(scanned)]
     for name, png in plots({part.score: part.judged for part in parts if part.by == ALL and part.score in headline}):
         storage.write_atomically(f"{folder}/{name}", png)
     return rows

@@ -8,12 +8,15 @@ from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.common.record import Record, Span
 from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
-from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
+from deepsift.transforms.verdicts.policy import DetectorPolicy, Policy, Rule
 from deepsift.transforms.work import model_version
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 POLICY = Policy(
-    {branch: BranchPolicy({"only": Cue({f"{branch}_signal": 1.0})}, 2.5, 2.0) for branch in ("face", "speech", "lip")}
+    {
+        branch: DetectorPolicy({"only": Rule({f"{branch}_signal": 1.0})}, 2.5, 2.0)
+        for branch in ("face", "speech", "lip")
+    }
 )
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from sklearn.model_selection import GroupKFold
 
-from deepsift.training.fitting import FEWEST_GENUINE, Spans, evidence_of, fit_branch, floors_of
+from deepsift.training.fitting import FEWEST_GENUINE, Spans, evidence_of, fit_detector, floors_of
 from deepsift.training.kinds import kinds_of
 from deepsift.training.labels import Example
 from deepsift.training.tails import count_needed
 from deepsift.transforms.common.record import MediaType, Record
 from deepsift.transforms.verdicts.fusion import apply_policy
-from deepsift.transforms.verdicts.policy import BranchPolicy, Policy
+from deepsift.transforms.verdicts.policy import DetectorPolicy, Policy
 
 _FOLDS = 5
 
@@ -29,9 +29,9 @@ class Calibration:
 class Target:
     """One threshold to set, and the labelled uploads that bear on it."""
 
-    branch: str
+    detector: str
     is_still: bool
-    rules: BranchPolicy
+    rules: DetectorPolicy
     share: float  # of the whole false-alarm rate
     rate: float
     genuine: Sequence[Spans]
@@ -40,16 +40,16 @@ class Target:
 
     @property
     def name(self) -> str:
-        return f"{self.branch}, stills" if self.is_still else self.branch
+        return f"{self.detector}, stills" if self.is_still else self.detector
 
     @property
     def needed(self) -> int:
         return count_needed(self.rate)
 
 
-def shares_of(policy: Policy, medium: MediaType) -> dict[str, tuple[BranchPolicy, float]]:
+def shares_of(policy: Policy, medium: MediaType) -> dict[str, tuple[DetectorPolicy, float]]:
     """Any detector can flag an upload, so each is held to its share of the rate."""
-    found = {name: rules.for_media(medium) for name, rules in policy.branches.items()}
+    found = {name: rules.for_media(medium) for name, rules in policy.detectors.items()}
     sharing = {name: rules for name, rules in found.items() if rules and rules.share}
     return {name: (rules, rules.share / sum(r.share for r in sharing.values())) for name, rules in sharing.items()}
 
@@ -59,19 +59,19 @@ def targets_of(policy: Policy, scanned: Sequence[Scanned], false_alarm_rate: flo
     targets = []
     for is_still, medium in ((False, MediaType.VIDEO), (True, MediaType.IMAGE)):
         uploads = [(e, record) for e, record in scanned if (record.media_type == MediaType.IMAGE) == is_still]
-        for branch, (rules, share) in shares_of(policy, medium).items():
+        for detector, (rules, share) in shares_of(policy, medium).items():
             genuine, fakes, kinds = [], [], collections.defaultdict(list)
             for example, record in uploads:
-                spans = [span for span in record.spans if span.branch == branch]
-                if branch in example.unknown or evidence_of(spans, rules) is None:
+                spans = [span for span in record.spans if span.branch == detector]
+                if detector in example.unknown or evidence_of(spans, rules) is None:
                     continue
-                if example.is_fake_in(branch):
+                if example.is_fake_in(detector):
                     fakes.append(spans)
                     continue
                 genuine.append(spans)
                 for kind in kinds_of(record):
                     kinds[kind].append(spans)
-            targets.append(Target(branch, is_still, rules, share, false_alarm_rate * share, genuine, fakes, kinds))
+            targets.append(Target(detector, is_still, rules, share, false_alarm_rate * share, genuine, fakes, kinds))
     return targets
 
 
@@ -84,7 +84,7 @@ def calibrate(
     keep_weights: bool = False,
 ) -> Calibration:
     """Fit every target but those named in `keep`. `refusals.py` says whether the labels are good enough for it."""
-    branches, notes = dict(policy.branches), []
+    detectors, notes = dict(policy.detectors), []
     for target in targets_of(policy, scanned, false_alarm_rate):
         count = len(target.genuine)
         if target.name in keep:
@@ -97,11 +97,11 @@ def calibrate(
                 f"{target.name}: {count} genuine uploads are too few to show its share of the rate, {target.rate:.2%}, "
                 f"which takes {target.needed:,}; its threshold is extrapolated, and lies above all of them"
             )
-        floors = floors_of(target.branch, is_still=target.is_still)
+        floors = floors_of(target.detector, is_still=target.is_still)
         fakes, kinds = () if keep_weights else target.fakes, target.kinds.values()
-        fitted = fit_branch(target.rules, target.genuine, target.rate, floors, fakes=fakes, kinds=kinds)
-        branches[target.branch] = replace(branches[target.branch], image=fitted) if target.is_still else fitted
-    return Calibration(Policy(branches), notes)
+        fitted = fit_detector(target.rules, target.genuine, target.rate, floors, fakes=fakes, kinds=kinds)
+        detectors[target.detector] = replace(detectors[target.detector], image=fitted) if target.is_still else fitted
+    return Calibration(Policy(detectors), notes)
 
 
 def cross_validate(

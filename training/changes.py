@@ -10,14 +10,14 @@ from deepsift.transforms.verdicts.policy import FLAGGED_FROM, Policy
 
 
 def describe_changes(old: Policy, new: Policy, records: Sequence[Record]) -> str:
-    """A table of thresholds and flags, before and after, and a warning for each branch that falls silent."""
+    """A table of thresholds and flags, before and after, and a warning for each detector that falls silent."""
     pairs = [(apply_policy(record, old), apply_policy(record, new)) for record in records]
     rows, warnings = [["", "threshold", "judged", "flagged", "newly flagged", "no longer flagged"]], []
-    for branch in old.branches:
-        for kind, name in ((MediaType.VIDEO, branch), (MediaType.IMAGE, f"{branch}, stills")):
-            before, after = (policy.branches[branch].for_media(kind) for policy in (old, new))
+    for detector in old.detectors:
+        for kind, name in ((MediaType.VIDEO, detector), (MediaType.IMAGE, f"{detector}, stills")):
+            before, after = (policy.detectors[detector].for_media(kind) for policy in (old, new))
             scores = [
-                (first.branch_score(branch), second.branch_score(branch))
+                (first.branch_score(detector), second.branch_score(detector))
                 for first, second in pairs
                 if (first.media_type == MediaType.IMAGE) == (kind == MediaType.IMAGE)
             ]

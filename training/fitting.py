@@ -12,7 +12,7 @@ from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import Span
 from deepsift.transforms.detectors.interface import Detector, known_detectors
 from deepsift.transforms.verdicts.fusion import mean_logits, weigh_runs
-from deepsift.transforms.verdicts.policy import BranchPolicy, Cue
+from deepsift.transforms.verdicts.policy import DetectorPolicy, Rule
 
 FEWEST_GENUINE = 5
 
@@ -23,47 +23,47 @@ _RATE_IN_A_KIND = 2  # times the rate; a kind has fewer uploads to show it
 Spans = Sequence[Span]  # of one upload, in one detector
 
 
-def floors_of(branch: str, *, is_still: bool) -> Mapping[str, float]:
-    detector = known_detectors().get(branch, Detector)
+def floors_of(detector_name: str, *, is_still: bool) -> Mapping[str, float]:
+    detector = known_detectors().get(detector_name, Detector)
     return detector.image_floors if is_still else detector.floors
 
 
-def fit_branch(
-    rules: BranchPolicy,
+def fit_detector(
+    rules: DetectorPolicy,
     genuine: Sequence[Spans],
     rate: float,
     floors: Mapping[str, float],
     *,
     fakes: Sequence[Spans] = (),
     kinds: Collection[Sequence[Spans]] = (),
-) -> BranchPolicy:
-    """`kinds` are parts of `genuine`. Weights and slope change only with enough `fakes`, and a rare cue not at all."""
-    cues, levels = {}, {}
-    flagging = sum(cue.flags for cue in rules.cues.values())
-    for name, cue in rules.cues.items():
-        if standardised := _standardised(replace(_reweighed(cue, genuine, fakes), discount=0.0, tail=0.0), genuine):
-            values = _evidence(genuine, replace(rules, cues={name: replace(standardised, flags=True)}))
-            cues[name] = replace(standardised, tail=tail_scale(values))
-            # Each cue gets an equal part of the rate, so one with a long tail does not raise the others' thresholds.
+) -> DetectorPolicy:
+    """`kinds` are parts of `genuine`. Weights and slope change only with enough `fakes`, and a rare rule not at all."""
+    by_reason, levels = {}, {}
+    flagging = sum(rule.flags for rule in rules.by_reason.values())
+    for name, rule in rules.by_reason.items():
+        if standardised := _standardised(replace(_reweighed(rule, genuine, fakes), margin=0.0, tail=0.0), genuine):
+            values = _evidence(genuine, replace(rules, by_reason={name: replace(standardised, flags=True)}))
+            by_reason[name] = replace(standardised, tail=tail_scale(values))
+            # Each rule gets an equal part of the rate, so one with a long tail does not raise the others' thresholds.
             levels[name] = extrapolated(values, rate / max(1, flagging))
-    if not any(cue.flags for cue in cues.values()):
+    if not any(rule.flags for rule in by_reason.values()):
         return rules
     # Then all move together, to where the uploads themselves show the rate.
-    together = _with_levels(replace(rules, cues=cues), levels, floors)
+    together = _with_levels(replace(rules, by_reason=by_reason), levels, floors)
     aims = [(genuine, rate), *((kind, _RATE_IN_A_KIND * rate) for kind in kinds if _can_show(kind, rate))]
     threshold = max(threshold_for(_evidence(uploads, together), aim) for uploads, aim in aims)
     levels = _levels(rules) | _levels(replace(together, threshold=threshold))
-    rules = _with_levels(replace(rules, cues={**rules.cues, **cues}), levels, floors)
+    rules = _with_levels(replace(rules, by_reason={**rules.by_reason, **by_reason}), levels, floors)
     fitted = _logistic_weights(*(_evidence(uploads, rules)[:, None] for uploads in (genuine, fakes)))
     return rules if fitted is None else replace(rules, slope=float(fitted[0]))
 
 
-def evidence_of(spans: Spans, rules: BranchPolicy) -> float | None:
+def evidence_of(spans: Spans, rules: DetectorPolicy) -> float | None:
     """The strongest that could flag."""
-    return max((run.evidence for run in weigh_runs(spans, rules) if rules.cues[run.reason].flags), default=None)
+    return max((run.evidence for run in weigh_runs(spans, rules) if rules.by_reason[run.reason].flags), default=None)
 
 
-def _evidence(uploads: Sequence[Spans], rules: BranchPolicy) -> Array:
+def _evidence(uploads: Sequence[Spans], rules: DetectorPolicy) -> Array:
     return np.array([evidence for spans in uploads if (evidence := evidence_of(spans, rules)) is not None])
 
 
@@ -71,29 +71,31 @@ def _can_show(kind: Sequence[Spans], rate: float) -> bool:
     return _RATE_IN_A_KIND * rate < 1 and len(kind) >= max(FEWEST_GENUINE, count_needed(_RATE_IN_A_KIND * rate))
 
 
-def _levels(rules: BranchPolicy) -> dict[str, float]:
-    return {name: rules.threshold + cue.discount for name, cue in rules.cues.items()}
+def _levels(rules: DetectorPolicy) -> dict[str, float]:
+    return {name: rules.threshold + rule.margin for name, rule in rules.by_reason.items()}
 
 
-def _with_levels(rules: BranchPolicy, levels: Mapping[str, float], floors: Mapping[str, float]) -> BranchPolicy:
-    """Each cue flags from its level, in standard deviations, or else from its floor."""
+def _with_levels(rules: DetectorPolicy, levels: Mapping[str, float], floors: Mapping[str, float]) -> DetectorPolicy:
+    """Each rule flags from its level, in standard deviations, or else from its floor."""
     raised = {
-        name: max(levels[name], (floors.get(name, -np.inf) - cue.centre) / cue.spread)
-        for name, cue in rules.cues.items()
-        if cue.flags
+        name: max(levels[name], (floors.get(name, -np.inf) - rule.centre) / rule.spread)
+        for name, rule in rules.by_reason.items()
+        if rule.flags
     }
     lowest = min(raised.values())
-    cues = {name: replace(cue, discount=raised.get(name, lowest) - lowest) for name, cue in rules.cues.items()}
-    return replace(rules, cues=cues, threshold=lowest)
+    by_reason = {
+        name: replace(rule, margin=raised.get(name, lowest) - lowest) for name, rule in rules.by_reason.items()
+    }
+    return replace(rules, by_reason=by_reason, threshold=lowest)
 
 
-def _standardised(cue: Cue, genuine: Sequence[Spans]) -> Cue | None:
+def _standardised(rule: Rule, genuine: Sequence[Spans]) -> Rule | None:
     """None if too few of the uploads have its signals."""
-    weights = {name: weight for name, weight in cue.weights.items() if weight}
+    weights = {name: weight for name, weight in rule.weights.items() if weight}
     found = [logits for logits in map(mean_logits, genuine) if logits.keys() & weights.keys()]
     if len(found) < FEWEST_GENUINE:
         return None
-    typical = {name: cue.typical.get(name, cue.centre) for name in cue.weights} | _medians(found, cue.weights, 1)
+    typical = {name: rule.typical.get(name, rule.centre) for name in rule.weights} | _medians(found, rule.weights, 1)
     # Small faces lack close-ups, and their other signals differ too. So that a score does not follow the face's size,
     # an absent signal counts for what puts the uploads without it level with the rest.
     absent = {name: np.array([name not in logits for logits in found]) for name in weights}
@@ -104,17 +106,17 @@ def _standardised(cue: Cue, genuine: Sequence[Spans]) -> Cue | None:
         typical[name] -= gap / weights[name]
         sums -= gap * lacks
     centre, spread = upper_half(sums / sum(weights.values()))
-    return replace(cue, centre=centre, spread=spread, typical=typical)
+    return replace(rule, centre=centre, spread=spread, typical=typical)
 
 
-def _reweighed(cue: Cue, genuine: Sequence[Spans], fakes: Sequence[Spans]) -> Cue:
+def _reweighed(rule: Rule, genuine: Sequence[Spans], fakes: Sequence[Spans]) -> Rule:
     """An absent signal counts as typical, as in a scan. One that few genuine uploads have gets no weight."""
     sides = [list(map(mean_logits, uploads)) for uploads in (genuine, fakes)]
-    typical = _medians(sides[0], cue.weights, _FEWEST_FOR_FUSION)
+    typical = _medians(sides[0], rule.weights, _FEWEST_FOR_FUSION)
     if (fitted := _logistic_weights(*(_table(found, typical) for found in sides))) is None:
-        return cue
+        return rule
     weights = dict(zip(typical, (fitted / fitted.sum()).tolist(), strict=True))
-    return replace(cue, weights=dict.fromkeys(cue.weights, 0.0) | weights)
+    return replace(rule, weights=dict.fromkeys(rule.weights, 0.0) | weights)
 
 
 def _table(found: Sequence[Mapping[str, float]], typical: Mapping[str, float]) -> Array:

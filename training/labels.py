@@ -38,7 +38,7 @@ class Example:
     dataset: str = ""
     method: str = ""
     emotion: str = ""
-    untouched: tuple[str, ...] = ()  # the branches for which a fake counts as genuine
+    untouched: tuple[str, ...] = ()  # the detectors for which a fake counts as genuine
     unknown: tuple[str, ...] = ()  # those for which it counts as neither
     uri: str = ""  # set if it is named as in stored results; `path` then need not exist
     content_sha256: str = ""
@@ -52,8 +52,8 @@ class Example:
         """Whether these can be the bytes that were labelled."""
         return not self.content_sha256 or self.content_sha256 == content_sha256
 
-    def is_fake_in(self, branch: str) -> bool:
-        return self.is_fake and branch not in self.untouched
+    def is_fake_in(self, detector: str) -> bool:
+        return self.is_fake and detector not in self.untouched
 
 
 def read_labels(lists: Iterable[Path]) -> list[Example]:

@@ -18,10 +18,10 @@ from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 OVERALL, ALL = "overall", "all"
 
 _RESAMPLES = 1000
-_NOTHING_TO_FORGE = {"no_video", "no_audio"}  # a sound file is no miss of a branch that looks at pictures
+_NOTHING_TO_FORGE = {"no_video", "no_audio"}  # a sound file is no miss of a detector that looks at pictures
 
 Interval = tuple[float, float]
-Labelled = tuple[Example, bool, Record]  # with whether it is fake in the branch at hand
+Labelled = tuple[Example, bool, Record]  # with whether it is fake in the detector at hand
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Slice:
-    score: str  # overall, a branch or a signal
+    score: str  # overall, a detector or a signal
     by: str  # all, sampling, kind, dataset or method
     value: str
     judged: Scores
@@ -44,7 +44,7 @@ class Slice:
     failed: int
 
 
-def branches_in(scanned: Sequence[Scanned]) -> list[str]:
+def detectors_in(scanned: Sequence[Scanned]) -> list[str]:
     """Those that ran, whether they judged or abstained."""
     judged = {entry.branch for _, record in scanned for entry in record.scores}
     return sorted(
@@ -53,13 +53,15 @@ def branches_in(scanned: Sequence[Scanned]) -> list[str]:
 
 
 def slices(scanned: Sequence[Scanned]) -> Iterator[Slice]:
-    branch_of = {signal.name: span.branch for _, record in scanned for span in record.spans for signal in span.signals}
-    for name in [OVERALL, *branches_in(scanned), *sorted(branch_of)]:
-        branch = branch_of.get(name, name)
+    detector_of = {
+        signal.name: span.branch for _, record in scanned for span in record.spans for signal in span.signals
+    }
+    for name in [OVERALL, *detectors_in(scanned), *sorted(detector_of)]:
+        detector = detector_of.get(name, name)
         labelled = [
-            (example, example.is_fake_in(branch), record)
+            (example, example.is_fake_in(detector), record)
             for example, record in scanned
-            if branch not in example.unknown
+            if detector not in example.unknown
         ]
         for by, value, members in _groupings(labelled):
             judged = [
@@ -67,7 +69,7 @@ def slices(scanned: Sequence[Scanned]) -> Iterator[Slice]:
             ]
             failed = sum(record.status == Status.FAILED for *_, record in members)
             is_fake, scores, groups = zip(*judged, strict=True) if judged else ((), (), ())
-            missed = [e.group for e, fake, record in members if fake and _is_missed(record, name, branch)]
+            missed = [e.group for e, fake, record in members if fake and _is_missed(record, name, detector)]
             columns = Scores(np.array(is_fake, bool), np.array(scores, float), np.array(groups), np.array(missed))
             yield Slice(str(name), by, value, columns, len(members) - len(judged) - failed, failed)
 
@@ -152,8 +154,8 @@ def _score(record: Record, name: str) -> float | None:
     return next((signal.score for signal in record.signals if signal.name == name), record.branch_score(name))
 
 
-def _is_missed(record: Record, name: str, branch: str) -> bool:
-    lacks_medium = any(part.branch == branch and part.reason in _NOTHING_TO_FORGE for part in record.abstentions)
+def _is_missed(record: Record, name: str, detector: str) -> bool:
+    lacks_medium = any(part.branch == detector and part.reason in _NOTHING_TO_FORGE for part in record.abstentions)
     return _score(record, name) is None and not lacks_medium
 
 

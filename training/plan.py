@@ -1,4 +1,4 @@
-"""What the training of each branch is given, and what it gives back."""
+"""What the training of each detector is given, and what it gives back."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from deepsift.training.recipes import Recipe
 from deepsift.training.workspace import Workspace
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.common.record import MediaType, Signal
-from deepsift.transforms.verdicts.policy import Cue, Policy
+from deepsift.transforms.verdicts.policy import Policy, Rule
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,11 @@ class HeldOutExample:
 @dataclass(frozen=True)
 class TrainedDetector:
     weights: Mapping[str, Weights]
-    cues: Mapping[str, Cue]  # none, if its weights judge only stills
+    rules: Mapping[str, Rule]  # none, if its weights judge only stills
     held_out: Sequence[HeldOutExample]
     pretrained: Mapping[str, Pretrained] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
-    image_cues: Mapping[str, Cue] = field(default_factory=dict)  # without any, stills are not judged
+    image_rules: Mapping[str, Rule] = field(default_factory=dict)  # without any, stills are not judged
 
 
 def starter_policy() -> Policy:
@@ -74,6 +74,6 @@ def starter_policy() -> Policy:
     return Policy.from_json(load_bundle().policy)
 
 
-def starter_cues(branch: str, medium: MediaType = MediaType.VIDEO) -> dict[str, Cue]:
-    rules = starter_policy().branches[branch].for_media(medium)
-    return dict(rules.cues) if rules else {}
+def starter_rules(detector: str, medium: MediaType = MediaType.VIDEO) -> dict[str, Rule]:
+    rules = starter_policy().detectors[detector].for_media(medium)
+    return dict(rules.by_reason) if rules else {}

@@ -26,19 +26,19 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
 
 
-def summary_table(rows: Sequence[Figures], branches: Sequence[str]) -> str:
-    """The verdict and each branch, then as much of the verdict's breakdown as fits."""
-    named = [(name, row) for name in (OVERALL, *branches) if (row := _headline(rows, name))]
+def summary_table(rows: Sequence[Figures], detectors: Sequence[str]) -> str:
+    """The verdict and each detector, then as much of the verdict's breakdown as fits."""
+    named = [(name, row) for name in (OVERALL, *detectors) if (row := _headline(rows, name))]
     named += [(f"{row['by']} {row['value']}", row) for row in rows if row["score"] == OVERALL and row["by"] != ALL]
     left_out = len(named[_MOST_ROWS:])
     return _table(named[:_MOST_ROWS]) + f"\nand {left_out:,} more in metrics.json" * bool(left_out)
 
 
-def comparison_table(first: Sequence[Figures], second: Sequence[Figures], branches: Sequence[str]) -> str:
+def comparison_table(first: Sequence[Figures], second: Sequence[Figures], detectors: Sequence[str]) -> str:
     return _table(
         [
             (f"{name} {letter}", row)
-            for name in (OVERALL, *branches)
+            for name in (OVERALL, *detectors)
             for letter, rows in (("A", first), ("B", second))
             if (row := _headline(rows, name))
         ]

@@ -11,7 +11,7 @@ from deepsift.serving.pretrained import Pretrained
 from deepsift.transforms.sources import storage
 
 _MANIFEST, _POLICY, _CARD = "manifest.json", "policy.json", "MODEL_CARD.md"
-# Since format 2, a cue's name is the reason that a record gives.
+# Since format 2, a rule's name is the reason that a record gives.
 _REASONS_OF_FORMAT_1 = {
     "face": "face_manipulated",
     "neural": "neural_speech",
@@ -34,7 +34,7 @@ def load_bundle(location: str = STARTER) -> Bundle:
             _weights(location, folder, listing),
             {name: Pretrained(**source) for name, source in manifest["pretrained"].items()},
             manifest["settings"],
-            _with_edit_cue(_policy_of_format_1(policy) if manifest["format_version"] == 1 else policy),
+            _with_edit_rule(_policy_of_format_1(policy) if manifest["format_version"] == 1 else policy),
             storage.read_bytes(f"{folder}/{_CARD}").decode(),
         )
     except OSError as error:
@@ -56,19 +56,19 @@ def _weights(location: str, folder: str, manifest: bytes) -> dict[str, Weights]:
 
 def _policy_of_format_1(policy: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        branch: rules | {"cues": {_REASONS_OF_FORMAT_1.get(name, name): cue for name, cue in rules["cues"].items()}}
-        for branch, rules in policy.items()
+        detector: rules | {"cues": {_REASONS_OF_FORMAT_1.get(name, name): rule for name, rule in rules["cues"].items()}}
+        for detector, rules in policy.items()
     }
 
 
-def _with_edit_cue(policy: Mapping[str, Any]) -> dict[str, Any]:
-    """Before 0.3.0, an edit with AI was flagged by the cue for wholly generated files."""
+def _with_edit_rule(policy: Mapping[str, Any]) -> dict[str, Any]:
+    """Before 0.3.0, an edit with AI was flagged by the rule for wholly generated files."""
 
     def completed(rules: Mapping[str, Any]) -> dict[str, Any]:
-        cues = dict(rules["cues"])
-        if "declares_ai" in cues:
-            cues.setdefault("declares_ai_edit", cues["declares_ai"] | {"weights": {"provenance_edited": 1.0}})
-        return {**rules, "cues": cues, "image": rules.get("image") and completed(rules["image"])}
+        by_reason = dict(rules["cues"])
+        if "declares_ai" in by_reason:
+            by_reason.setdefault("declares_ai_edit", by_reason["declares_ai"] | {"weights": {"provenance_edited": 1.0}})
+        return {**rules, "cues": by_reason, "image": rules.get("image") and completed(rules["image"])}
 
     return {name: completed(rules) if name == "provenance" else rules for name, rules in policy.items()}
 

@@ -42,22 +42,22 @@ class Work:
     @classmethod
     def of(cls, settings: ScanSettings, bundle: Bundle) -> "Work":
         policy = Policy.from_json(bundle.policy)
-        chosen = tuple(policy.branches) if settings.detectors is None else settings.detectors
-        if (unknown := [name for name in chosen if name not in policy.branches]) or not chosen:
+        chosen = tuple(policy.detectors) if settings.detectors is None else settings.detectors
+        if (unknown := [name for name in chosen if name not in policy.detectors]) or not chosen:
             raise UnknownDetectorError(
                 f"the bundle {settings.models} has no detector {''.join(unknown[:1])!r}; "
-                f"choose among {', '.join(policy.branches)}"
+                f"choose among {', '.join(policy.detectors)}"
             )
         return cls(
             model_version(switched_on(bundle, settings.switches)),
             policy,
-            tuple(name for name in policy.branches if name in chosen),
+            tuple(name for name in policy.detectors if name in chosen),
             settings.limits.duration_seconds,
         )
 
     def scope(self, *, was_cut: bool) -> str | None:
         """What a row leaves out, as its `scope` column says it. None if it covers everything."""
-        parts = [f"detectors={','.join(sorted(self.detectors))}"] * (len(self.detectors) < len(self.policy.branches))
+        parts = [f"detectors={','.join(sorted(self.detectors))}"] * (len(self.detectors) < len(self.policy.detectors))
         return " ".join(parts + [f"max_seconds={self.max_seconds:g}"] * was_cut) or None
 
     def scan_id(self, upload: Upload, scope: str | None) -> str:
@@ -72,7 +72,7 @@ class Work:
 
     @cached_property
     def _covering_scopes(self) -> list[str | None]:
-        works = (replace(self, detectors=tuple(self.policy.branches)), self)
+        works = (replace(self, detectors=tuple(self.policy.detectors)), self)
         return list(dict.fromkeys(work.scope(was_cut=was_cut) for work in works for was_cut in (False, True)))
 
 

@@ -50,10 +50,10 @@ def describe(record: Record) -> str:
 
 
 def _findings(record: Record) -> Iterator[str]:
-    for branch, facts in wording.facts_by_branch(record).items():
-        score = record.branch_score(branch)
-        reasons = [entry.reason for entry in record.abstentions if entry.branch == branch and not entry.signal]
-        suspect = [part for part in record.segments if part.branch == branch and not part.signal and part.end_seconds]
+    for detector, facts in wording.facts_by_detector(record).items():
+        score = record.branch_score(detector)
+        reasons = [entry.reason for entry in record.abstentions if entry.branch == detector and not entry.signal]
+        suspect = [part for part in record.segments if part.branch == detector and not part.signal and part.end_seconds]
         times = [f"{part.start_seconds:.1f} to {part.end_seconds:.1f} s" for part in suspect[:_STRETCHES_SHOWN]]
         times += [f"and {len(suspect) - len(times):,} more"] * (len(suspect) > len(times))
         parts = [f"not judged ({', '.join(reasons).replace('_', ' ')})"] * bool(reasons)
@@ -61,4 +61,4 @@ def _findings(record: Record) -> Iterator[str]:
             parts = [score_text(score) + f", suspect from {', '.join(times)}" * bool(times)]
         parts += [f"{fact.name.replace('_', ' ')}: {wording.fact_value(fact)}" for fact in facts]
         if parts:
-            yield f"- {branch}: {'; '.join(parts)}"
+            yield f"- {detector}: {'; '.join(parts)}"

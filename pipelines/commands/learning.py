@@ -17,7 +17,7 @@ from deepsift.training import calibration, card, refusals, tables
 from deepsift.training.calibration import Scanned
 from deepsift.training.changes import describe_changes
 from deepsift.training.labels import Example, LabelsError, Sampling, read_labels
-from deepsift.training.metrics import ALL, OVERALL, branches_in, measure, slices, with_interval
+from deepsift.training.metrics import ALL, OVERALL, detectors_in, measure, slices, with_interval
 from deepsift.training.originals import with_originals
 from deepsift.transforms.bundles import load_bundle, save_bundle
 from deepsift.transforms.results.layout import result_files
@@ -42,10 +42,10 @@ def evaluate(arguments: argparse.Namespace) -> int:
         other = _records(arguments, examples, arguments.compare, scans)
         other_rows = write_evaluation(other, f"{output}/compared")
         print(f"\nA is {arguments.models}, and B is {arguments.compare}.")
-        print(tables.comparison_table(rows, other_rows, branches_in([*scanned, *other])))
+        print(tables.comparison_table(rows, other_rows, detectors_in([*scanned, *other])))
         print(tables.disagreements(scanned, other))
     else:
-        print(f"\n{tables.summary_table(rows, branches_in(scanned))}")
+        print(f"\n{tables.summary_table(rows, detectors_in(scanned))}")
     print("\nUnjudged forgeries count as misses. Intervals are 95%, resampled by group.")
     if queued := sum(example.sampling == Sampling.QUEUE for example in examples):
         print(f"{queued:,} labels come from the queue, which overstates recall and false alarms. Use a random sample.")
@@ -138,7 +138,7 @@ def _records(arguments: argparse.Namespace, examples: Sequence[Example], models:
 def _cross_validated_rates(left_out: Sequence[Scanned], policy: Policy) -> list[str]:
     lines = []
     for part in slices(left_out):
-        is_headline = part.by == ALL and part.score in (OVERALL, *policy.branches)
+        is_headline = part.by == ALL and part.score in (OVERALL, *policy.detectors)
         if (is_headline or (part.by, part.score) == ("kind", OVERALL)) and len(part.judged.scores):
             figures = measure(part.judged)
             rates = [

@@ -1,16 +1,16 @@
-"""The part of an upload that decided a branch's score."""
+"""The part of an upload that decided a detector's score."""
 
 from deepsift.transforms.common.record import Record, Span
-from deepsift.transforms.verdicts.fusion import branch_runs
-from deepsift.transforms.verdicts.policy import Cue, Policy
+from deepsift.transforms.verdicts.fusion import runs_of_detector
+from deepsift.transforms.verdicts.policy import Policy, Rule
 
 
-def deciding_span(record: Record, branch: str, policy: Policy) -> tuple[Span, str, Cue] | None:
-    """The strongest span of the deciding run, with the run's reason and its cue."""
-    runs = branch_runs(record, branch, policy)
-    if not runs or not (rules := policy.branches[branch].for_media(record.media_type)):
+def deciding_span(record: Record, detector: str, policy: Policy) -> tuple[Span, str, Rule] | None:
+    """The strongest span of the deciding run, with the run's reason and its rule."""
+    runs = runs_of_detector(record, detector, policy)
+    if not runs or not (rules := policy.detectors[detector].for_media(record.media_type)):
         return None
     # The row may have been scored under other thresholds than these, and its own reasons come first.
     run = next((run for reason in record.reasons for run in reversed(runs) if run.reason == reason), runs[-1])
-    cue = rules.cues[run.reason]
-    return max(run.spans, key=lambda span: rules.evidence(span, cue) or 0.0), run.reason, cue
+    rule = rules.by_reason[run.reason]
+    return max(run.spans, key=lambda span: rules.evidence(span, rule) or 0.0), run.reason, rule

@@ -32,7 +32,7 @@ class Picture:
 
 @dataclass
 class Evidence:
-    pictures: dict[str, list[Picture]] = field(default_factory=dict)  # by branch
+    pictures: dict[str, list[Picture]] = field(default_factory=dict)  # by detector
     note: str | None = None
     still: str | None = None  # the whole of an upload that is one picture
 
@@ -53,9 +53,9 @@ class Illustrator:
                     with self._decoder.open(file) as media:
                         media.first_frame()
                         still = _data_uri(fitted(media.pixels(), _STILL_PIXELS))
-                for branch in (entry.branch for entry in record.scores if entry.branch in known_detectors()):
+                for detector in (entry.branch for entry in record.scores if entry.branch in known_detectors()):
                     with self._decoder.open(file) as media:
-                        pictures[branch] = self._pictures(record, branch, media, has_weights)
+                        pictures[detector] = self._pictures(record, detector, media, has_weights)
         except OriginalLostError as error:
             return Evidence(note=f"{error}, so there are no pictures.")
         except (UploadError, OSError) as error:
@@ -66,8 +66,8 @@ class Illustrator:
             still,
         )
 
-    def _pictures(self, record: Record, branch: str, media: Media, has_weights: bool) -> list[Picture]:
-        if (deciding := deciding_span(record, branch, self._policy)) is None:
+    def _pictures(self, record: Record, detector: str, media: Media, has_weights: bool) -> list[Picture]:
+        if (deciding := deciding_span(record, detector, self._policy)) is None:
             return []
         case = Case(record, *deciding, media, self._network if has_weights else None)
         return [
@@ -76,7 +76,7 @@ class Illustrator:
                 _data_uri(figure.image),
                 *(None if other is None else _data_uri(other) for other in (figure.heat, figure.clean)),
             )
-            for figure in known_detectors()[branch].figures(case)
+            for figure in known_detectors()[detector].figures(case)
         ]
 
     def _load_network(self, name: str) -> Any:

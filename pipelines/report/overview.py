@@ -41,7 +41,7 @@ Row = dict[str, Any]
 @dataclass(frozen=True)
 class Overview:
     uploads: int
-    branches: list[str]
+    detectors: list[str]
     outcomes: dict[str, int]
     statuses: dict[str, int]
     days: dict[str, dict[str, int]]  # the latest days of upload, by outcome
@@ -60,11 +60,11 @@ def survey(output: str) -> Overview:
         days.setdefault(row["day"].isoformat(), {})[row["outcome"]] = row["count"]
     abstentions = pa.Table.from_struct_array(pc.list_flatten(table["abstentions"].combine_chunks()))
     scores = pa.Table.from_struct_array(pc.list_flatten(table["scores"].combine_chunks()))
-    branches = sorted({*scores["branch"].unique().to_pylist(), *abstentions["branch"].unique().to_pylist()})
-    by_name = {"score": table} | {f"{name}_score": scores.filter(pc.field("branch") == name) for name in branches}
+    detectors = sorted({*scores["branch"].unique().to_pylist(), *abstentions["branch"].unique().to_pylist()})
+    by_name = {"score": table} | {f"{name}_score": scores.filter(pc.field("branch") == name) for name in detectors}
     return Overview(
         uploads=len(table),
-        branches=branches,
+        detectors=detectors,
         outcomes=dict.fromkeys(OUTCOMES, 0) | {row["outcome"]: row["count"] for row in _counts(table, "outcome")},
         statuses={row["status"]: row["count"] for row in _counts(table, "status")},
         days=dict(list(days.items())[:_DAYS]),

@@ -24,7 +24,7 @@ def render_report(output: str, models: str, top: int, *, images: bool) -> str:
         overview=overview,
         records=records,
         evidence=_evidence(records, models) if images and records else {},
-        branches=overview.branches,
+        detectors=overview.detectors,
         outcomes=OUTCOMES,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -1,4 +1,4 @@
-const [table, search, outcome, branch, shown] =
+const [table, search, outcome, detector, shown] =
   ["uploads", "search", "outcome", "branch", "shown"].map((id) => document.getElementById(id));
 const rows = [...table.tBodies[0].rows];
 const headers = [...table.tHead.rows[0].cells];
@@ -12,7 +12,7 @@ function filter() {
     row.hidden = !(
       wanted.every((word) => text.includes(word)) &&
       (!outcome.value || row.dataset.outcome === outcome.value) &&
-      row.dataset.flagged.includes(branch.value)
+      row.dataset.flagged.includes(detector.value)
     );
     cases.get(row)?.toggleAttribute("hidden", row.hidden);
   }
@@ -54,6 +54,6 @@ function onKey(event) {
   }
 }
 
-for (const control of [search, outcome, branch]) control.addEventListener("input", filter);
+for (const control of [search, outcome, detector]) control.addEventListener("input", filter);
 for (const header of headers) header.firstElementChild.addEventListener("click", () => sortBy(header));
 document.addEventListener("keydown", onKey);

@@ -8,7 +8,7 @@ from deepsift.transforms.common.record import Fact, MediaType, Record, Status
 from deepsift.transforms.detectors.interface import Detector, Explanation, known_detectors
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 
-OTHER = "other"  # in place of a branch, for facts that no detector of this release explains
+OTHER = "other"  # in place of a detector, for facts that no detector of this release explains
 
 _TITLES = {"provenance": "File labels", "generated": "Picture", "lip": "Lips"}
 _NARROW_MARGIN = 0.75
@@ -55,10 +55,10 @@ def searchable(row: Mapping[str, Any]) -> str:
     return "\n".join(texts)[:_SEARCHED_CHARACTERS]
 
 
-def facts_by_branch(record: Record) -> dict[str, list[Fact]]:
-    """Every branch that ran, the most suspect first, with the facts that it found."""
-    branches = [entry.branch for entry in record.strongest_first] + [entry.branch for entry in record.abstentions]
-    facts: dict[str, list[Fact]] = {branch: [] for branch in branches}
+def facts_by_detector(record: Record) -> dict[str, list[Fact]]:
+    """Every detector that ran, the most suspect first, with the facts that it found."""
+    detectors = [entry.branch for entry in record.strongest_first] + [entry.branch for entry in record.abstentions]
+    facts: dict[str, list[Fact]] = {detector_name: [] for detector_name in detectors}
     for fact in record.facts:
         owners = (name for name, detector in known_detectors().items() if name in facts and fact.name in detector.facts)
         facts.setdefault(next(owners, OTHER), []).append(fact)
@@ -71,7 +71,7 @@ def why(record: Record) -> str:
     if record.score is None:
         return "Inconclusive: no detector found anything that it could judge."
     if flagging := _flagging(record):
-        return f"Flagged because {'; and '.join(_findings(record, branch) for branch in flagging)}."
+        return f"Flagged because {'; and '.join(_findings(record, detector) for detector in flagging)}."
     raising = [found for entry in record.scores if (found := _findings(record, entry.branch))]
     if raising:
         return f"Not flagged, but higher in the queue because {'; and '.join(raising)}."
@@ -95,17 +95,17 @@ def caveats(record: Record) -> list[str]:
     judged = sum(span.seconds for span in record.spans if span.branch in flagging or not flagging)
     if 0 < judged < _LITTLE_SECONDS and record.media_type != MediaType.IMAGE:
         notes.append(f"Less than {_LITTLE_SECONDS} seconds could be judged.")
-    notes += [note for branch in flagging for note in known_detectors().get(branch, Detector).caveats(record)]
+    notes += [note for detector in flagging for note in known_detectors().get(detector, Detector).caveats(record)]
     if record.status == Status.PARTIAL:
         notes.append(f"It was only partly checked: {record.error_message}.")
     return notes if record.score is not None or record.status == Status.PARTIAL else []
 
 
-def explanations(record: Record, branch: str) -> list[Explanation]:
-    """Of the reasons for which a branch flags the upload, or else raises it in the queue."""
-    detector, flags = known_detectors().get(branch), branch in _flagging(record)
+def explanations(record: Record, detector_name: str) -> list[Explanation]:
+    """Of the reasons for which a detector flags the upload, or else raises it in the queue."""
+    detector, flags = known_detectors().get(detector_name), detector_name in _flagging(record)
     if detector is None:  # the row comes from a release with more detectors
-        return [Explanation(f"the {branch} detector suspects it", "")] * flags
+        return [Explanation(f"the {detector_name} detector suspects it", "")] * flags
     raising = [reason for fact, reason in detector.raising_facts.items() if fact in record.facts]
     reasons = record.reasons if flags else raising
     # A row of schema 1 has no reasons.
@@ -116,11 +116,11 @@ def _flagging(record: Record) -> list[str]:
     return [entry.branch for entry in record.strongest_first if entry.score >= FLAGGED_FROM]
 
 
-def _findings(record: Record, branch: str) -> str:
-    return ", and ".join(found.finding for found in explanations(record, branch)) + _when(record, branch)
+def _findings(record: Record, detector: str) -> str:
+    return ", and ".join(found.finding for found in explanations(record, detector)) + _when(record, detector)
 
 
-def _when(record: Record, branch: str) -> str:
-    segments = [segment for segment in record.segments if segment.branch == branch and not segment.signal]
+def _when(record: Record, detector: str) -> str:
+    segments = [segment for segment in record.segments if segment.branch == detector and not segment.signal]
     worst = max(segments, key=lambda segment: segment.score, default=None)
     return f" ({worst.start_seconds:.1f} to {worst.end_seconds:.1f} s)" if worst and worst.end_seconds else ""

@@ -12,14 +12,14 @@ import pytest
 import sqlglot
 
 from deepsift.pipelines.report.overview import survey
-from deepsift.transforms.common.record import SCHEMA, BranchScore
+from deepsift.transforms.common.record import SCHEMA, DetectorScore
 from deepsift.transforms.results.compaction import compact
 from deepsift.transforms.results.reader import read_files, read_results
 from deepsift.transforms.results.writer import write_records
 from tests.records import NOON, record
 
 SQL = Path(__file__).parents[2] / "deploy" / "sql"
-FORGED = {"scores": [BranchScore("toy", 0.9, 4)], "reasons": ["toy_seen", "declares_ai"], "content_sha256": "ab"}
+FORGED = {"scores": [DetectorScore("toy", 0.9, 4)], "reasons": ["toy_seen", "declares_ai"], "content_sha256": "ab"}
 
 
 def with_views(output, dialect="duckdb"):

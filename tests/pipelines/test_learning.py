@@ -115,7 +115,7 @@ def test_calibration_keeps_what_it_cannot_support_and_shows_the_change(stored, o
     queue = [row for row in rows[600:] if row.verdict == "flagged"]
     shown = on_stored("calibrate", genuine(rows[:600], "random") + genuine(queue, "queue"), header="uri,label,sampling")
     policy = Policy.from_json(load_bundle(str(tmp_path / "out")).policy)
-    assert policy.branches["face"] == POLICY.branches["face"] and "face keeps its threshold: 6 genuine" in shown
+    assert policy.detectors["face"] == POLICY.detectors["face"] and "face keeps its threshold: 6 genuine" in shown
     before, after = (sum(apply_policy(row, p).verdict == "flagged" for row in rows) for p in (POLICY, policy))
     assert 0 < after <= 20 < before
     assert shown.partition("2,000 stored uploads")[2].count(f"{before} to {after}") == 2  # speech, and overall
@@ -123,7 +123,7 @@ def test_calibration_keeps_what_it_cannot_support_and_shows_the_change(stored, o
 
 def test_evaluate_compares_bundles_on_one_screen_without_the_originals(stored, on_stored, tmp_path):
     folder, rows = stored
-    lenient = Policy({name: replace(rules, threshold=100) for name, rules in POLICY.branches.items()})
+    lenient = Policy({name: replace(rules, threshold=100) for name, rules in POLICY.detectors.items()})
     save_bundle(replace(load_bundle(str(folder / "bundle")), policy=lenient.to_json()), str(tmp_path / "lenient"))
     lines = [f"{row.uri},{'fake' if row.score > 0.2 else 'real'},set {n % 40}" for n, row in enumerate(rows[:200])]
     flagged = sum(row.verdict == "flagged" for row in rows[:200])
@@ -140,7 +140,7 @@ def test_a_label_without_a_row_or_an_original_is_named(line, on_stored):
         on_stored("evaluate", ["/uploads/0,real,", line], header="uri,label,content_sha256")
 
 
-def test_fine_tuning_one_branch_keeps_the_others(labels, tmp_path, scan):
+def test_fine_tuning_one_detector_keeps_the_others(labels, tmp_path, scan):
     options = ["--models", "starter", "--branch", "face", "--effort", 0.001, "--held-out", 0.4]
     shown = run("train", labels, "--output", tmp_path / "bundle", *options).stdout
     starter, tuned = load_bundle(), load_bundle(str(tmp_path / "bundle"))

@@ -25,7 +25,7 @@ from deepsift.transforms.perception.faces.crops import face_crop
 from deepsift.transforms.perception.faces.locate import locate_faces
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.verdicts.fusion import apply_policy
-from deepsift.transforms.verdicts.policy import Cue, Policy
+from deepsift.transforms.verdicts.policy import Policy, Rule
 from tests import media
 from tests.browser import browser  # noqa: F401
 from tests.commands import run
@@ -216,10 +216,10 @@ def network(name):
 
 
 def test_the_heat_of_a_close_up_lies_where_the_face_was_changed():
-    image, cue = cv2.resize(media.portrait(), (512, 512), interpolation=cv2.INTER_CUBIC), Cue({"face_close_up": 1})
+    image, rule = cv2.resize(media.portrait(), (512, 512), interpolation=cv2.INTER_CUBIC), Rule({"face_close_up": 1})
     forged, landmarks = image.copy(), locate_faces(image)[0]
     forged[250:320, 200:255] = cv2.GaussianBlur(image, (0, 0), 4)[254:324, 200:255] * [1, 0.85, 0.85]
-    gain = close_up_heat(forged, landmarks, cue, network) - close_up_heat(image, landmarks, cue, network)
+    gain = close_up_heat(forged, landmarks, rule, network) - close_up_heat(image, landmarks, rule, network)
     is_changed = (face_crop(image, landmarks) != face_crop(forged, landmarks)).any(axis=2)
     assert gain[is_changed].mean() > max(1, gain[is_changed[:, ::-1] & ~is_changed].mean()) and not gain[:20].any()
 
@@ -229,12 +229,12 @@ def test_the_face_heat_map_follows_the_transformer():
     crops = [face_crop(image, landmarks := locate_faces(image)[0])]
     image[110:165, 100:160] = cv2.GaussianBlur(image, (0, 0), 2)[112:167, 100:160] * [1, 0.85, 0.85]
     crops.append(face_crop(image, landmarks))
-    genuine, pasted = (heat_map(crop, Cue({"face_transformer": 1}), network) for crop in crops)
+    genuine, pasted = (heat_map(crop, Rule({"face_transformer": 1}), network) for crop in crops)
     logits = network("face_transformer")(torch.tensor(np.stack(crops)))
     assert pasted.mean() - genuine.mean() == pytest.approx((logits[1, 0] - logits[0, 0]).item(), abs=0.1)
     is_changed = (crops[0] != crops[1]).any(axis=2)
     assert (pasted - genuine)[is_changed].mean() > max(0, (pasted - genuine)[~is_changed].mean())
 
-    cnn = heat_map(crops[1], Cue({"face_weighting": 1}), network)
-    both = heat_map(crops[1], Cue({"face_transformer": 3, "face_weighting": 2}), network)
+    cnn = heat_map(crops[1], Rule({"face_weighting": 1}), network)
+    both = heat_map(crops[1], Rule({"face_transformer": 3, "face_weighting": 2}), network)
     assert both == pytest.approx(0.6 * pasted + 0.4 * cnn, abs=1e-4)

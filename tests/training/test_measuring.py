@@ -21,7 +21,7 @@ from deepsift.transforms.common.record import Abstention, Box, FaceTrack, Span
 from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.interface import detector_named
 from deepsift.transforms.verdicts.fusion import apply_policy
-from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
+from deepsift.transforms.verdicts.policy import DetectorPolicy, Policy, Rule
 from tests.records import POLICY, record, spans
 
 
@@ -72,7 +72,7 @@ def test_no_false_alarm_in_a_few_is_not_certainty():
     ] == pytest.approx((0, 0.168), abs=1e-3)
 
 
-def test_slices_count_abstentions_and_untouched_branches():
+def test_slices_count_abstentions_and_untouched_detectors():
     rows = (
         scanned([0, 1], dataset="a")
         + scanned([5], True, dataset="a", method="tts")
@@ -120,14 +120,14 @@ def test_genuine_uploads_alone_set_a_threshold_and_too_few_are_named():
     fitted = calibrate(POLICY, rows, 0.01)
     assert not any(apply_policy(row, fitted.policy).verdict == "flagged" for _, row in rows)
     assert np.mean([row.verdict == "flagged" for _, row in cross_validate(POLICY, rows, 0.01)]) <= 0.01
-    assert fitted.policy.branches["face"] == POLICY.branches["face"]
+    assert fitted.policy.detectors["face"] == POLICY.detectors["face"]
     assert any("speech: 200 genuine uploads are too few" in note for note in fitted.notes)
 
 
 def test_fusion_moves_to_the_signal_that_helps():
     rng, policy = (
         np.random.default_rng(0),
-        Policy({"speech": BranchPolicy({"only": Cue({"useless": 1, "telling": 0})}, 2, 2)}),
+        Policy({"speech": DetectorPolicy({"only": Rule({"useless": 1, "telling": 0})}, 2, 2)}),
     )
     rows = [
         (
@@ -138,9 +138,9 @@ def test_fusion_moves_to_the_signal_that_helps():
         )
         for n, is_fake in enumerate([False, True] * 100)
     ]
-    assert calibrate(policy, rows, 0.1).policy.branches["speech"].cues["only"].weights["telling"] > 0.8
-    kept = calibrate(policy, rows, 0.1, keep_weights=True).policy.branches["speech"]
-    assert kept.cues["only"].weights == {"useless": 1, "telling": 0} and kept.threshold != 2
+    assert calibrate(policy, rows, 0.1).policy.detectors["speech"].by_reason["only"].weights["telling"] > 0.8
+    kept = calibrate(policy, rows, 0.1, keep_weights=True).policy.detectors["speech"]
+    assert kept.by_reason["only"].weights == {"useless": 1, "telling": 0} and kept.threshold != 2
 
 
 def test_a_signal_that_few_uploads_have_does_not_stop_the_others_from_being_weighed():
@@ -151,8 +151,8 @@ def test_a_signal_that_few_uploads_have_does_not_stop_the_others_from_being_weig
         rows.append(
             (Example(Path(), is_fake, str(number)), record(spans=[Span("face", 0, 0, 4, signals_from(**logits))]))
         )
-    fitted = calibrate(Policy({"face": BranchPolicy({"only": Cue(weights)}, 2, 2)}), rows, 0.1).policy
-    weights = fitted.branches["face"].cues["only"].weights
+    fitted = calibrate(Policy({"face": DetectorPolicy({"only": Rule(weights)}, 2, 2)}), rows, 0.1).policy
+    weights = fitted.detectors["face"].by_reason["only"].weights
     assert weights["telling"] > 0.8 and weights["rare"] == 0
 
 
@@ -173,7 +173,7 @@ def flagged_share(rows, policy, reason=None):
 
 
 def test_a_reason_with_a_long_tail_does_not_raise_the_threshold_of_another():
-    rng, policy = np.random.default_rng(0), Policy({"face": BranchPolicy({n: Cue({n: 1}) for n in "ab"}, 2, 2)})
+    rng, policy = np.random.default_rng(0), Policy({"face": DetectorPolicy({n: Rule({n: 1}) for n in "ab"}, 2, 2)})
     rows, fresh = (genuine_faces({"a": rng.normal(), "b": rng.exponential() ** 1.5} for _ in range(2000)) for _ in "12")
     fitted = calibrate(policy, rows, 0.04).policy
     assert [flagged_share(fresh, fitted, reason) for reason in "ab"] == pytest.approx([0.02, 0.02], abs=0.012)
@@ -181,7 +181,10 @@ def test_a_reason_with_a_long_tail_does_not_raise_the_threshold_of_another():
 
 def test_a_score_does_not_follow_the_size_of_the_face():
     """Small faces lack close-ups, and score lower in the rest."""
-    rng, policy = np.random.default_rng(0), Policy({"face": BranchPolicy({"only": Cue({"whole": 1, "near": 1})}, 2, 2)})
+    rng, policy = (
+        np.random.default_rng(0),
+        Policy({"face": DetectorPolicy({"only": Rule({"whole": 1, "near": 1})}, 2, 2)}),
+    )
     small = genuine_faces({"whole": rng.normal(-2)} for _ in range(300))
     large = genuine_faces({"whole": rng.normal(), "near": rng.normal()} for _ in range(300))
     fitted = calibrate(policy, small + large, 0.05).policy
@@ -190,7 +193,7 @@ def test_a_score_does_not_follow_the_size_of_the_face():
 
 
 def test_no_kind_of_upload_bears_all_the_false_alarms():
-    rng, policy = np.random.default_rng(0), Policy({"face": POLICY.branches["face"]})
+    rng, policy = np.random.default_rng(0), Policy({"face": POLICY.detectors["face"]})
     small, large = (
         genuine_faces([{"face_signal": logit} for logit in logits], faces=[FaceTrack(0, 4, Box(0, 0, side, side))])
         for side, logits in ((100, rng.normal(size=900)), (400, rng.normal(2, size=100)))
@@ -201,7 +204,7 @@ def test_no_kind_of_upload_bears_all_the_false_alarms():
 def test_a_crowd_of_different_people_keeps_the_rate_under_a_heavy_tail():
     rng = np.random.default_rng(0)
     rows = genuine_faces({"face_signal": logit} for logit in rng.laplace(size=3000))
-    fitted = calibrate(Policy({"face": POLICY.branches["face"]}), rows, 0.02).policy
+    fitted = calibrate(Policy({"face": POLICY.detectors["face"]}), rows, 0.02).policy
     crowds = [
         (None, record(spans=[spans("face", [logit], track)[0] for track, logit in enumerate(rng.laplace(size=40))]))
         for _ in range(300)
@@ -220,11 +223,11 @@ def test_calibration_keeps_the_starters_floors_and_repeats_itself():
         rows.append((Example(Path(), False, str(number)), record(spans=judged, media_type="video")))
     fitted = calibrate(starter, rows, 0.01).policy
     for branch, reason in (("speech", "vocoder_comb"), ("generated", "decoder_lattice")):
-        rules, cue = fitted.branches[branch], fitted.branches[branch].cues[reason]
-        lowest = cue.centre + cue.spread * (rules.threshold + cue.discount)
+        rules, rule = fitted.detectors[branch], fitted.detectors[branch].by_reason[reason]
+        lowest = rule.centre + rule.spread * (rules.threshold + rule.margin)
         assert lowest == pytest.approx(detector_named(branch).floors[reason])
-    assert calibrate(fitted, rows, 0.01).policy.branches["speech"].threshold == pytest.approx(
-        fitted.branches["speech"].threshold
+    assert calibrate(fitted, rows, 0.01).policy.detectors["speech"].threshold == pytest.approx(
+        fitted.detectors["speech"].threshold
     )
 
 
@@ -236,8 +239,8 @@ def test_flagged_genuine_uploads_are_refused_where_nothing_shows_them_to_be_typi
     require_fair_sample(scanned(np.linspace(3, 20, 20), sampling="random"), [])
 
 
-def test_a_branch_that_falls_silent_is_named():
+def test_a_detector_that_falls_silent_is_named():
     rows = [row for _, row in scanned([0, 5, 6])]
-    deaf = Policy({**POLICY.branches, "speech": replace(POLICY.branches["speech"], threshold=19.8)})
+    deaf = Policy({**POLICY.detectors, "speech": replace(POLICY.detectors["speech"], threshold=19.8)})
     shown = describe_changes(POLICY, deaf, rows)
     assert "2.50 to 19.80" in shown and "speech flagged 2 of these uploads, and would now flag none" in shown

@@ -9,7 +9,7 @@ from deepsift.pipelines.commands.check import describe
 from deepsift.pipelines.terminal import score_text
 from deepsift.serving.backend import InProcessBackend
 from deepsift.transforms.bundles import load_bundle, save_bundle
-from deepsift.transforms.common.record import BranchScore
+from deepsift.transforms.common.record import DetectorScore
 from deepsift.transforms.detectors.interface import detector_named, shipped_detectors
 from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.work import ScanSettings
@@ -70,7 +70,7 @@ def test_a_bundle_says_which_detectors_it_lacks(tmp_path):
 
 def test_a_printed_score_never_contradicts_its_verdict():
     assert list(map(score_text, [None, 0.2, 0.4951, 0.5 - 1e-14, 0.5])) == ["", "0.20", "0.49", "0.49", "0.50"]
-    dub = record(verdict="not_flagged", score=0.4999, scores=[BranchScore("lip", 0.4999, 3)])
+    dub = record(verdict="not_flagged", score=0.4999, scores=[DetectorScore("lip", 0.4999, 3)])
     assert "not flagged, score 0.49" in describe(dub) and "0.50" not in describe(dub)
 
 

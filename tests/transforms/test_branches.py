@@ -1,4 +1,4 @@
-"""What each branch judges, and when it abstains, with the shipped weights."""
+"""What each detector judges, and when it abstains, with the shipped weights."""
 
 import cv2
 import numpy as np

@@ -9,7 +9,7 @@ from tests import media
 from tests.records import POLICY
 from tests.servers import web_server
 
-WORK = Work("m", POLICY, tuple(POLICY.branches), 3600)
+WORK = Work("m", POLICY, tuple(POLICY.detectors), 3600)
 
 
 def test_one_long_upload_among_many_short_ones_is_not_missed(tmp_path):

@@ -9,7 +9,7 @@ from deepsift.serving.errors import ModelError
 from deepsift.transforms.common.record import Abstention, Box, FaceTrack, Span, from_table, to_table
 from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.verdicts.fusion import apply_policy
-from deepsift.transforms.verdicts.policy import BranchPolicy, Cue, Policy
+from deepsift.transforms.verdicts.policy import DetectorPolicy, Policy, Rule
 from tests.records import POLICY, record, spans
 
 FACE = FaceTrack(0, 4, Box(0, 0, 9, 9))
@@ -61,18 +61,18 @@ def test_long_and_crowded_uploads_keep_the_false_alarm_rate(tracks, length):
 
 
 def test_a_missing_signal_counts_as_a_typical_genuine_one():
-    cue = Cue({"x": 3, "y": 1, "z": 0}, centre=-2.5, spread=2, typical={"x": -3, "y": -1})
+    rule = Rule({"x": 3, "y": 1, "z": 0}, centre=-2.5, spread=2, typical={"x": -3, "y": -1})
 
     def strength(**logits):
-        return cue.strength(Span("lip", None, 0, 4, signals_from(**logits)))
+        return rule.strength(Span("lip", None, 0, 4, signals_from(**logits)))
 
     assert [strength(x=1, y=3, z=9), strength(y=-1), strength(y=7)] == pytest.approx([2, 0, 1])
-    assert BranchPolicy({"only": cue}, 2, 2).evidence(Span("lip", None, 0, 4, signals_from(z=9)), cue) is None
+    assert DetectorPolicy({"only": rule}, 2, 2).evidence(Span("lip", None, 0, 4, signals_from(z=9)), rule) is None
 
 
-def test_a_score_does_not_jump_when_all_signals_of_one_cue_are_withheld():
-    cues = {"kept": Cue({"x": 1}, discount=2, typical={"x": 0}), "withheld": Cue({"y": 1}, typical={"y": 0})}
-    policy = Policy({"face": BranchPolicy(cues, 2.5, 2)})
+def test_a_score_does_not_jump_when_all_signals_of_one_rule_are_withheld():
+    by_reason = {"kept": Rule({"x": 1}, margin=2, typical={"x": 0}), "withheld": Rule({"y": 1}, typical={"y": 0})}
+    policy = Policy({"face": DetectorPolicy(by_reason, 2.5, 2)})
     whole, part = (
         apply_policy(record(spans=[Span("face", None, 0, 4, signals_from(**logits))]), policy)
         for logits in ({"x": 0, "y": 0}, {"x": 0})
@@ -87,12 +87,12 @@ def test_pauses_are_no_evidence():
     assert judged([brief]).score == judged([with_pauses]).score == pytest.approx(judged(spans("speech", [2])).score)
 
 
-def test_reasons_name_the_cues_that_flag_and_a_cue_may_only_raise_the_score():
-    cues = {"a": Cue({"x": 1}), "b": Cue({"y": 1}), "dub": Cue({"z": 1}, flags=False)}
+def test_reasons_name_the_rules_that_flag_and_a_rule_may_only_raise_the_score():
+    by_reason = {"a": Rule({"x": 1}), "b": Rule({"y": 1}), "dub": Rule({"z": 1}, flags=False)}
 
     def row(**logits):
         span = Span("lip", None, 0, 4, signals_from(**logits))
-        return apply_policy(record(spans=[span]), Policy({"lip": BranchPolicy(cues, 2.5, 2)}))
+        return apply_policy(record(spans=[span]), Policy({"lip": DetectorPolicy(by_reason, 2.5, 2)}))
 
     assert row(x=3, y=5, z=9).reasons == ["b", "a"]
     dubbed = row(x=0, y=0, z=9)
@@ -102,7 +102,7 @@ def test_reasons_name_the_cues_that_flag_and_a_cue_may_only_raise_the_score():
 def test_stills_have_their_own_threshold_or_are_not_judged():
     still = record(media_type="image", spans=[Span("face", None, 0, 0, signals_from(face_signal=4))])
     assert apply_policy(still, POLICY).verdict == "inconclusive"
-    rules = POLICY.branches["face"]
+    rules = POLICY.detectors["face"]
     policy = Policy({"face": replace(rules, image=replace(rules, threshold=4, full_seconds=0))})
     assert apply_policy(still, policy).score == pytest.approx(0.5)
 
@@ -110,11 +110,11 @@ def test_stills_have_their_own_threshold_or_are_not_judged():
 @pytest.mark.parametrize(
     "rules",
     [
-        BranchPolicy({"a": Cue({"speech_signal": 1}, flags=False)}, 2.5, 2),
-        BranchPolicy({"a": Cue({"speech_signal": 0})}, 2.5, 2),
-        BranchPolicy({"a": Cue({"speech_signal": 1}, discount=1e9)}, 2.5, 2),
-        BranchPolicy({"a": Cue({"speech_signal": 1})}, np.inf, 2),
-        BranchPolicy({}, 2.5, 2),
+        DetectorPolicy({"a": Rule({"speech_signal": 1}, flags=False)}, 2.5, 2),
+        DetectorPolicy({"a": Rule({"speech_signal": 0})}, 2.5, 2),
+        DetectorPolicy({"a": Rule({"speech_signal": 1}, margin=1e9)}, 2.5, 2),
+        DetectorPolicy({"a": Rule({"speech_signal": 1})}, np.inf, 2),
+        DetectorPolicy({}, 2.5, 2),
     ],
 )
 def test_a_detector_that_cannot_flag_abstains_until_a_policy_lets_it(rules):
@@ -126,12 +126,12 @@ def test_a_detector_that_cannot_flag_abstains_until_a_policy_lets_it(rules):
 
 def test_a_policy_that_holds_nan_is_refused():
     with pytest.raises(ModelError, match="NaN"):
-        Policy.from_json(Policy({"speech": BranchPolicy({"a": Cue({"x": 1}, centre=np.nan)}, 2.5, 2)}).to_json())
+        Policy.from_json(Policy({"speech": DetectorPolicy({"a": Rule({"x": 1}, centre=np.nan)}, 2.5, 2)}).to_json())
 
 
 @given(st.lists(st.floats(-50, 50), max_size=20), st.lists(st.floats(-50, 50), max_size=20), st.floats(-5, 5))
 def test_a_stored_row_rescores_as_a_fresh_one(face, speech, threshold):
-    other = Policy({name: replace(rules, threshold=threshold) for name, rules in POLICY.branches.items()})
+    other = Policy({name: replace(rules, threshold=threshold) for name, rules in POLICY.detectors.items()})
     fresh = record(spans=spans("face", face, 0) + spans("speech", speech), faces=[FACE])
     (stored,) = from_table(to_table([apply_policy(fresh, POLICY)]))
     row = apply_policy(stored, other)

@@ -1,1 +1,1 @@
-"""Training the face branch."""
+"""Training the face detector."""

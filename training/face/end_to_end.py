@@ -1,4 +1,4 @@
-"""The paper's schedule for the face branch: ArcFace, then everything at once, then a boosting network."""
+"""The paper's schedule for the face detector: ArcFace, then everything at once, then a boosting network."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The examples on which a trained face branch is measured and given its first thresholds."""
+"""The examples on which a trained face detector is measured and given its first thresholds."""
 
 import functools
 from collections.abc import Mapping, Sequence

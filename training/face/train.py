@@ -1,4 +1,4 @@
-"""The face branch, from labelled files to exported networks."""
+"""The face detector, from labelled files to exported networks."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,12 +22,12 @@ from deepsift.training.forging.encoder import train_detector
 from deepsift.training.forging.forgeries import FACE_KINDS, Forger
 from deepsift.training.forging.pairs import PairMaker, corpora, pair_maker
 from deepsift.training.forging.recipe import PRESETS as FORGING_PRESETS
-from deepsift.training.plan import TrainedDetector, TrainingPlan, starter_cues
+from deepsift.training.plan import TrainedDetector, TrainingPlan, starter_rules
 from deepsift.training.splits import split
 from deepsift.training.tuning import prepare_for_tuning
 from deepsift.transforms.common.record import MediaType
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
-from deepsift.transforms.verdicts.policy import Cue
+from deepsift.transforms.verdicts.policy import Rule
 
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
 
@@ -67,19 +67,19 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     has_motion = len(held_out.labelled_fakes) > 0 and not any(is_still(example.path) for example in held_out.examples)
     return TrainedDetector(
         weights,
-        _cues(pairs, MediaType.VIDEO, has_motion),
+        _rules(pairs, MediaType.VIDEO, has_motion),
         held_out_examples(plan, held_out),
         settings={"face_pooling": "least"} | ({} if base_encoder else {"face_close_ups": True}),
-        image_cues=_cues(pairs, MediaType.IMAGE, has_motion),
+        image_rules=_rules(pairs, MediaType.IMAGE, has_motion),
     )
 
 
-def _cues(pairs: PairMaker, medium: MediaType, has_motion: bool) -> dict[str, Cue]:
-    cues = starter_cues("face", medium)
+def _rules(pairs: PairMaker, medium: MediaType, has_motion: bool) -> dict[str, Rule]:
+    by_reason = starter_rules("face", medium)
     if not pairs.reconstructions:
-        del cues["face_generated"]
+        del by_reason["face_generated"]
     unweighed = {} if has_motion or medium == MediaType.IMAGE else {"face_jitter": 0.0}
-    return {name: replace(cue, weights={**cue.weights, **unweighed}) for name, cue in cues.items()}
+    return {name: replace(rule, weights={**rule.weights, **unweighed}) for name, rule in by_reason.items()}
 
 
 def _train_transformer(plan: TrainingPlan, pairs: PairMaker) -> Weights:

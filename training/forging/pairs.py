@@ -96,13 +96,13 @@ class PairMaker:
 def pair_maker(
     plan: TrainingPlan,
     examples: Sequence[Example],
-    branch: str,
+    detector: str,
     kinds: Mapping[str, float],
     forger: Forger | None = None,
 ) -> PairMaker:
-    genuine, fakes = corpora(plan, examples, branch)
+    genuine, fakes = corpora(plan, examples, detector)
     if not len(genuine):
-        raise LabelsError(f"the {branch} branch needs real files with faces, in more groups than are listed")
+        raise LabelsError(f"the {detector} detector needs real files with faces, in more groups than are listed")
     recipe, inputs = plan.recipe.of(PRESETS), plan.inputs(genuine.examples)
     if forger is None:
         schedule = recipe.regenerator
@@ -113,10 +113,10 @@ def pair_maker(
     return PairMaker(genuine, fakes, forger, kinds, reconstructions=decoded)
 
 
-def corpora(plan: TrainingPlan, examples: Sequence[Example], branch: str) -> tuple[FaceCorpus, FaceCorpus]:
+def corpora(plan: TrainingPlan, examples: Sequence[Example], detector: str) -> tuple[FaceCorpus, FaceCorpus]:
     return (
         load_faces([example for example in examples if not example.is_fake], plan.workspace),
-        load_faces([example for example in examples if example.is_fake_in(branch)], plan.workspace),
+        load_faces([example for example in examples if example.is_fake_in(detector)], plan.workspace),
     )
 
 

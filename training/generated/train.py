@@ -1,4 +1,4 @@
-"""The generated branch, from labelled files to an exported network."""
+"""The generated detector, from labelled files to an exported network."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from deepsift.training.generated.pictures import PictureCorpus, as_made
 from deepsift.training.generated.recipe import PRESETS
 from deepsift.training.labels import Example, LabelsError
 from deepsift.training.loop import Random
-from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_cues
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_rules
 from deepsift.training.reconstruction import reconstructions
 from deepsift.transforms.common.arrays import Image
 from deepsift.transforms.common.record import MediaType, Signal
@@ -26,7 +26,7 @@ _MODEL = "generated_transformer"
 def train(plan: TrainingPlan) -> TrainedDetector:
     recipe, (genuine, fakes) = plan.recipe.of(PRESETS), _corpora(plan, plan.learn_from)
     if not len(genuine):
-        raise LabelsError("the generated branch needs real pictures or videos, in more groups than are listed")
+        raise LabelsError("the generated detector needs real pictures or videos, in more groups than are listed")
 
     def tile(side: int, rng: Random) -> tuple[Image, None]:
         return as_made(genuine.tile(side, rng), rng), None
@@ -40,8 +40,8 @@ def train(plan: TrainingPlan) -> TrainedDetector:
 
     arguments = {"input_pixels": PATCH_PIXELS, "depth": recipe.depth}
     weights = {_MODEL: train_transformer(plan, _MODEL, PatchTransformer, PATCH_PIXELS, teach, **arguments)}
-    cues = starter_cues("generated", MediaType.IMAGE)
-    return TrainedDetector(weights, {}, _held_out(plan), settings={"generated": {}}, image_cues=cues)
+    by_reason = starter_rules("generated", MediaType.IMAGE)
+    return TrainedDetector(weights, {}, _held_out(plan), settings={"generated": {}}, image_rules=by_reason)
 
 
 def _corpora(plan: TrainingPlan, examples: Sequence[Example]) -> tuple[PictureCorpus, PictureCorpus]:

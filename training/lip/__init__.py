@@ -1,1 +1,1 @@
-"""Training the lip branch."""
+"""Training the lip detector."""

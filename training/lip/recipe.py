@@ -8,7 +8,7 @@ from deepsift.training.recipes import DetectorSchedules, amount
 
 @dataclass(frozen=True)
 class LipRecipe:
-    backbone: str | None = None  # None starts from the face branch's encoder
+    backbone: str | None = None  # None starts from the face detector's encoder
     frozen_stages: int = 2
     # Not levelled: its trust in sharp video is what offsets the suspicion of `lip_flicker`.
     encoder: DetectorSchedules = DetectorSchedules(Schedule(600, 3e-4), Schedule(1400, 1.5e-4), None)

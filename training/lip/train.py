@@ -1,4 +1,4 @@
-"""The lip branch, from labelled files to exported networks."""
+"""The lip detector, from labelled files to exported networks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ from deepsift.training.lip.onsets import CHOSEN_VISEMES, draw_onsets, forge_fram
 from deepsift.training.lip.recipe import PRESETS
 from deepsift.training.lip.timing import PAIR_STEPS, align, fit_predictor, train_embedders
 from deepsift.training.loop import Random
-from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_cues
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_rules
 from deepsift.training.recipes import SMALL_BACKBONE
 from deepsift.training.speech.features import PRETRAINED
 from deepsift.training.tuning import prepare_for_tuning
@@ -42,13 +42,13 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     pairs = pair_maker(plan, plan.learn_from, "lip", MOUTH_KINDS)
     timing = _train_timing(plan, talks)
     look, settings = _train_look(plan, talks, pairs, plan.trained.get("face_encoder"))
-    return TrainedDetector(timing | look, starter_cues("lip"), _held_out(plan, pairs), PRETRAINED, {"lips": settings})
+    return TrainedDetector(timing | look, starter_rules("lip"), _held_out(plan, pairs), PRETRAINED, {"lips": settings})
 
 
 def _train_timing(plan: TrainingPlan, talks: Sequence[Talk]) -> dict[str, Weights]:
     clips = align([talk for talk in talks if not talk.example.is_fake])
     if not clips:
-        raise LabelsError("the lip branch needs real videos of people talking, with sound")
+        raise LabelsError("the lip detector needs real videos of people talking, with sound")
     base = {name: plan.base_weights(name) for name in ("lip_predictor", "face_embedder", "voice_embedder")}
     predictor = fit_predictor(clips, to_network(base["lip_predictor"]) if base["lip_predictor"] else None)
     width = clips[0].frames.shape[1]

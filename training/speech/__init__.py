@@ -1,1 +1,1 @@
-"""Training the speech branch."""
+"""Training the speech detector."""

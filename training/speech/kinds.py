@@ -37,7 +37,7 @@ def kinds_of_speech(plan: TrainingPlan) -> list[Kind]:
     recordings = load_speech(plan.learn_from, plan.workspace)
     genuine, fakes = ([r for r in recordings if r.example.is_fake_in("speech") == side] for side in (False, True))
     if not genuine:
-        raise LabelsError("the speech branch needs real files with speech")
+        raise LabelsError("the speech detector needs real files with speech")
     inputs = [plan.inputs([recording.example for recording in recordings]), recipe.genuine]
     sources = excerpts(genuine, recipe.genuine, plan.rng(GENUINE))
     kinds, first = [Kind(GENUINE, sources, 0, [inputs, GENUINE])], 0

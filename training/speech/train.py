@@ -1,4 +1,4 @@
-"""The speech branch, from labelled files to exported networks."""
+"""The speech detector, from labelled files to exported networks."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from deepsift.serving.bundle import Weights
 from deepsift.serving.networks.catalogue import to_network, to_weights
 from deepsift.serving.networks.speech.classifiers import EncoderProbe, SpectrogramCnn
 from deepsift.training.loop import Random, Schedule, fit, tensor
-from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_cues
+from deepsift.training.plan import HeldOutExample, TrainedDetector, TrainingPlan, starter_rules
 from deepsift.training.speech.corpus import first_window, load_speech, synthesise
 from deepsift.training.speech.features import PRETRAINED, Features, encoder, features_by_kind
 from deepsift.training.speech.kinds import GENUINE, kinds_of_speech, teaches
@@ -44,7 +44,7 @@ def train(plan: TrainingPlan) -> TrainedDetector:
         "speech_texture": train_texture(plan, kinds),
         "speech_cnn": _train_cnn(plan, by_kind),
     }
-    return TrainedDetector(weights, starter_cues("speech"), _held_out(plan), PRETRAINED)
+    return TrainedDetector(weights, starter_rules("speech"), _held_out(plan), PRETRAINED)
 
 
 def _train_probe(plan: TrainingPlan, by_kind: Mapping[str, Features]) -> Weights:

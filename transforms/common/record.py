@@ -40,7 +40,7 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Abstention:
-    """Why a branch, or one `signal` of it, judged nothing."""
+    """Why a detector, or one `signal` of it, judged nothing."""
 
     branch: str
     reason: str
@@ -62,7 +62,7 @@ class Fact:
 
 
 @dataclass(frozen=True)
-class BranchScore:
+class DetectorScore:
     branch: str
     score: float
     judged_seconds: float | None  # schema 1 did not store it
@@ -152,7 +152,7 @@ class Record:
     scanned_at: datetime
     processing_seconds: float
     media_type: str | None = None
-    scores: list[BranchScore] = field(default_factory=list)
+    scores: list[DetectorScore] = field(default_factory=list)
     generated_score: float | None = None
     reasons: list[str] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
@@ -166,11 +166,11 @@ class Record:
         return str(self.verdict if self.verdict == Verdict.FLAGGED or self.status == Status.OK else self.status)
 
     @property
-    def strongest_first(self) -> list[BranchScore]:
+    def strongest_first(self) -> list[DetectorScore]:
         return sorted(self.scores, key=lambda entry: -entry.score)
 
-    def branch_score(self, branch: str) -> float | None:
-        return next((entry.score for entry in self.scores if entry.branch == branch), None)
+    def branch_score(self, detector: str) -> float | None:
+        return next((entry.score for entry in self.scores if entry.branch == detector), None)
 
     def fact(self, name: str) -> str | None:
         return next((fact.value for fact in self.facts if fact.name == name), None)
@@ -191,7 +191,7 @@ SCHEMA = pa.schema(_arrow_type(Record))
 
 
 def with_scores(
-    record: Record, scores: Sequence[BranchScore], by_track: Mapping[str, Mapping[int | None, float]]
+    record: Record, scores: Sequence[DetectorScore], by_track: Mapping[str, Mapping[int | None, float]]
 ) -> Record:
     """With `scores`, and every column that repeats a part of them."""
     by_column = {f"{entry.branch}_score": entry.score for entry in scores}

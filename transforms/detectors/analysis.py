@@ -120,9 +120,9 @@ def analyse(
 
 
 def not_run(work: Work) -> list[Abstention]:
-    left_out = [Abstention(name, SWITCHED_OFF) for name in work.policy.branches if name not in work.detectors]
+    left_out = [Abstention(name, SWITCHED_OFF) for name in work.policy.detectors if name not in work.detectors]
     return left_out + [
-        Abstention(name, NOT_IN_BUNDLE) for name in shipped_detectors() if name not in work.policy.branches
+        Abstention(name, NOT_IN_BUNDLE) for name in shipped_detectors() if name not in work.policy.detectors
     ]
 
 

@@ -15,7 +15,7 @@ from deepsift.transforms.media.values import SAMPLE_RATE, Frame
 from deepsift.transforms.perception.faces.boxes import bounds, overlap
 from deepsift.transforms.perception.faces.locate import locate_faces
 from deepsift.transforms.perception.faces.sampling import FrameSampler
-from deepsift.transforms.verdicts.policy import Cue
+from deepsift.transforms.verdicts.policy import Rule
 
 _FRAMES = 3
 _HOT_LOGIT = 10.0
@@ -31,12 +31,12 @@ class Figure:
 
 @dataclass(frozen=True)
 class Case:
-    """One branch's most suspect span, and the cue that made it so."""
+    """One detector's most suspect span, and the rule that made it so."""
 
     record: Record
     span: Span
     reason: str
-    cue: Cue
+    rule: Rule
     media: Media
     network: Callable[[str], Any] | None  # a torch network by name; None if other weights scored the upload
 

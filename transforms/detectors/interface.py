@@ -57,7 +57,7 @@ class Detector:
 
     branch: ClassVar[str]
     explanation: ClassVar[Explanation]  # of a flag whose reason is not known
-    reasons: ClassVar[Mapping[str, Explanation]] = {}  # by the name of the policy's cue
+    reasons: ClassVar[Mapping[str, Explanation]] = {}  # by the name of the policy's rule
     signals: ClassVar[Mapping[str, str]] = {}  # what each measures
     facts: ClassVar[Mapping[str, str]] = {}  # what each states
     units: ClassVar[Mapping[str, str]] = {}  # of the facts that are numbers
@@ -128,14 +128,14 @@ def shipped_detectors() -> list[str]:
 
 
 def known_detectors() -> dict[str, type[Detector]]:
-    """Each folder's detector, and any other subclass that has been imported, by branch."""
+    """Each folder's detector, and any other subclass that has been imported, by name."""
     for name in shipped_detectors():
         if name not in _classes:
             importlib.import_module(f"{detectors.__name__}.{name}.detector")
     return dict(sorted(_classes.items()))
 
 
-def detector_named(branch: str) -> type[Detector]:
-    if branch not in (known := known_detectors()):
-        raise ModelError(f"this release has no {branch} detector; upgrade deepsift")
-    return known[branch]
+def detector_named(detector: str) -> type[Detector]:
+    if detector not in (known := known_detectors()):
+        raise ModelError(f"this release has no {detector} detector; upgrade deepsift")
+    return known[detector]

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from deepsift.transforms.common.record import SCHEMA, MediaType
 
-_BRANCHES_OF_SCHEMA_1 = ("face", "speech", "lip")
+_DETECTORS_OF_SCHEMA_1 = ("face", "speech", "lip")
 
 
 def stored_columns(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
@@ -43,10 +43,10 @@ def _spans(stored: pa.ListArray) -> pa.Array:
 
 def _scores(stored: pa.Table) -> pa.Array:
     kind = SCHEMA.field("scores").type
-    scores = np.column_stack([stored[f"{branch}_score"].to_numpy() for branch in _BRANCHES_OF_SCHEMA_1])
+    scores = np.column_stack([stored[f"{detector}_score"].to_numpy() for detector in _DETECTORS_OF_SCHEMA_1])
     judged = ~np.isnan(scores)
-    branches = pa.array(_BRANCHES_OF_SCHEMA_1).take(judged.nonzero()[1])
-    parts = [branches, pa.array(scores[judged]), pa.nulls(len(branches), pa.float64())]
+    detectors = pa.array(_DETECTORS_OF_SCHEMA_1).take(judged.nonzero()[1])
+    parts = [detectors, pa.array(scores[judged]), pa.nulls(len(detectors), pa.float64())]
     offsets = np.append(0, judged.sum(axis=1).cumsum()).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(parts, fields=kind.value_type), kind)
 
@@ -57,6 +57,6 @@ def _media_type(stored: pa.Table) -> pa.Array:
 
 
 _DERIVED: dict[str, tuple[Sequence[str], Callable[[pa.Table], pa.Array]]] = {
-    "scores": ([f"{branch}_score" for branch in _BRANCHES_OF_SCHEMA_1], _scores),
+    "scores": ([f"{detector}_score" for detector in _DETECTORS_OF_SCHEMA_1], _scores),
     "media_type": (["video_codec", "audio_codec"], _media_type),
 }

@@ -13,7 +13,7 @@ import numpy as np
 
 from deepsift.transforms.common.record import (
     Abstention,
-    BranchScore,
+    DetectorScore,
     Record,
     Segment,
     Signal,
@@ -23,7 +23,7 @@ from deepsift.transforms.common.record import (
     with_scores,
 )
 from deepsift.transforms.common.signals import logit_of, sigmoid
-from deepsift.transforms.verdicts.policy import FLAGGED_FROM, BranchPolicy, Policy
+from deepsift.transforms.verdicts.policy import FLAGGED_FROM, DetectorPolicy, Policy
 
 _RUN_LENGTHS = (2, 8)  # in spans of about four seconds; a whole track is a run too
 _TYPICAL_THRESHOLD = 2.5
@@ -33,10 +33,10 @@ _NO_WEIGHED_SIGNAL, _CANNOT_FLAG = "no_weighed_signal", "cannot_flag"
 
 @dataclass(frozen=True)
 class Run:
-    """Consecutive spans of one track, with one cue's evidence after the allowance for chance."""
+    """Consecutive spans of one track, with one rule's evidence after the correction for chance."""
 
     spans: Sequence[Span]
-    reason: str  # the cue's name
+    reason: str  # the rule's name
     evidence: float
     score: float
 
@@ -49,17 +49,19 @@ def apply_policy(record: Record, policy: Policy) -> Record:
     signals: list[Signal] = []
     segments = [segment for segment in record.segments if segment.signal]
     abstentions = [entry for entry in record.abstentions if entry.reason not in (_NO_WEIGHED_SIGNAL, _CANNOT_FLAG)]
-    for branch in dict.fromkeys(span.branch for span in record.spans):
-        spans = [span for span in record.spans if span.branch == branch]
-        rules, runs = _rules(record, branch, policy), branch_runs(record, branch, policy)
+    for detector in dict.fromkeys(span.branch for span in record.spans):
+        spans = [span for span in record.spans if span.branch == detector]
+        rules, runs = _rules(record, detector, policy), runs_of_detector(record, detector, policy)
         signals += (_mean_signals(spans) | _mean_signals(runs[-1].spans if runs else [])).values()
         if runs and rules:
-            runs_of[branch] = runs
+            runs_of[detector] = runs
             segments += _suspect_segments(runs, rules)
         else:
-            abstentions.append(Abstention(branch, _CANNOT_FLAG if rules and not rules.can_flag else _NO_WEIGHED_SIGNAL))
-    scores = [BranchScore(branch, runs[-1].score, _judged_seconds(runs)) for branch, runs in runs_of.items()]
-    by_track = {branch: {run.spans[0].track: run.score for run in runs} for branch, runs in runs_of.items()}
+            abstentions.append(
+                Abstention(detector, _CANNOT_FLAG if rules and not rules.can_flag else _NO_WEIGHED_SIGNAL)
+            )
+    scores = [DetectorScore(detector, runs[-1].score, _judged_seconds(runs)) for detector, runs in runs_of.items()]
+    by_track = {detector: {run.spans[0].track: run.score for run in runs} for detector, runs in runs_of.items()}
     flagging = [run for runs in runs_of.values() for run in runs if run.score >= FLAGGED_FROM]
     record = with_scores(record, scores, by_track)
     return replace(
@@ -72,36 +74,36 @@ def apply_policy(record: Record, policy: Policy) -> Record:
     )
 
 
-def branch_runs(record: Record, branch: str, policy: Policy) -> list[Run]:
+def runs_of_detector(record: Record, detector: str, policy: Policy) -> list[Run]:
     """Weakest first. The last decides, so nothing genuine dilutes a forgery."""
-    rules = _rules(record, branch, policy)
+    rules = _rules(record, detector, policy)
     if not (rules and rules.can_flag):  # its low score would vouch for any forgery
         return []
-    runs = weigh_runs([span for span in record.spans if span.branch == branch], rules)
+    runs = weigh_runs([span for span in record.spans if span.branch == detector], rules)
     return sorted(runs, key=lambda run: (run.score, run.evidence))
 
 
-def _rules(record: Record, branch: str, policy: Policy) -> BranchPolicy | None:
-    return policy.branches[branch].for_media(record.media_type) if branch in policy.branches else None
+def _rules(record: Record, detector: str, policy: Policy) -> DetectorPolicy | None:
+    return policy.detectors[detector].for_media(record.media_type) if detector in policy.detectors else None
 
 
-def weigh_runs(spans: Sequence[Span], rules: BranchPolicy) -> Iterator[Run]:
-    """Every run of one branch's spans, for each cue on its own: one that is content excuses no other."""
-    for reason, cue in rules.cues.items():
-        evidence = {id(span): rules.evidence(span, cue) for span in spans}
+def weigh_runs(spans: Sequence[Span], rules: DetectorPolicy) -> Iterator[Run]:
+    """Every run of one detector's spans, for each rule on its own: one that is content excuses no other."""
+    for reason, rule in rules.by_reason.items():
+        evidence = {id(span): rules.evidence(span, rule) for span in spans}
         weighed = [span for span in spans if evidence[id(span)] is not None]
         tracks = _by_track(weighed)
         for track in tracks:
             values = np.array([evidence[id(span)] for span in track])
             for length in sorted({min(length, len(track)) for length in (*_RUN_LENGTHS, len(track))}):
                 # Some people look suspect throughout, so the highest of many has a heavier tail than a normal one.
-                correction = max(allowance(len(weighed) / length), cue.tail * math.log(len(tracks)))
+                correction = max(correction_for(len(weighed) / length), rule.tail * math.log(len(tracks)))
                 means = np.convolve(values, np.ones(length) / length, "valid") - correction
                 for start, mean in enumerate(means.tolist()):
-                    yield Run(track[start : start + length], reason, mean, rules.score(mean, cue))
+                    yield Run(track[start : start + length], reason, mean, rules.score(mean, rule))
 
 
-def allowance(chances: float) -> float:
+def correction_for(chances: float) -> float:
     """How far the highest of so many standard normal values must be marked down to be as rare as one.
 
     This is Bonferroni's correction in the normal tail. It keeps long and crowded uploads at the
@@ -129,7 +131,7 @@ def _spans_of(runs: Iterable[Run]) -> list[Span]:
 
 
 def _judged_seconds(runs: Sequence[Run]) -> float:
-    """Of the upload: seconds in which several faces or cues were judged count once."""
+    """Of the upload: seconds in which several faces or rules were judged count once."""
     total = reached = 0.0
     for span in _spans_of(runs):
         total += min(span.seconds, max(0.0, span.end_seconds - max(reached, span.start_seconds)))
@@ -137,17 +139,17 @@ def _judged_seconds(runs: Sequence[Run]) -> float:
     return total
 
 
-def _suspect_segments(weakest_first: Sequence[Run], rules: BranchPolicy) -> Iterator[Segment]:
+def _suspect_segments(weakest_first: Sequence[Run], rules: DetectorPolicy) -> Iterator[Segment]:
     """The stretches of flagged runs that are suspect in themselves."""
     segments = []
-    for reason, cue in rules.cues.items():
+    for reason, rule in rules.by_reason.items():
         runs = [run for run in weakest_first if run.reason == reason]
         scores = {
             id(span): run.score
             for run in runs
             if run.score >= FLAGGED_FROM
             for span in run.spans
-            if rules.score((rules.evidence(span, cue) or 0.0) + _ROUNDING, cue) >= FLAGGED_FROM
+            if rules.score((rules.evidence(span, rule) or 0.0) + _ROUNDING, rule) >= FLAGGED_FROM
         }
         for track in _by_track(_spans_of(runs)):
             for is_suspect, group in itertools.groupby(track, key=lambda span: id(span) in scores):
@@ -156,7 +158,7 @@ def _suspect_segments(weakest_first: Sequence[Run], rules: BranchPolicy) -> Iter
                     segments.append(
                         Segment(stretch[0].branch, stretch[0].start_seconds, stretch[-1].end_seconds, score)
                     )
-    # Cues that mark the same stretch give it once, with the highest score.
+    # Rules that mark the same stretch give it once, with the highest score.
     yield from {(s.start_seconds, s.end_seconds): s for s in sorted(segments, key=lambda s: s.score)}.values()
 
 

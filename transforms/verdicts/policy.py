@@ -13,9 +13,11 @@ from deepsift.transforms.common.signals import MAX_LOGIT, logit_of, sigmoid
 
 FLAGGED_FROM = 0.5
 
+_STORED_NAMES = {"by_reason": "cues", "margin": "discount"}
+
 
 @dataclass(frozen=True)
-class Cue:
+class Rule:
     """One way to be suspect: a weighted mean of logits, in standard deviations of genuine uploads.
 
     Its name in the policy is the reason that a record gives for a flag.
@@ -24,7 +26,7 @@ class Cue:
     weights: Mapping[str, float]
     centre: float = 0.0
     spread: float = 1.0
-    discount: float = 0.0  # for a cue that must show more clearly than the branch's others
+    margin: float = 0.0  # for a rule that must show more clearly than the detector's others
     flags: bool = True  # if not, it raises the score but never to the threshold
     typical: Mapping[str, float] = field(default_factory=dict)  # the logit that each signal counts for if absent
     tail: float = 0.0  # standard deviations over which its high values on genuine uploads become e times as rare
@@ -34,86 +36,94 @@ class Cue:
 
     def strength(self, span: Span) -> float:
         logits = {signal.name: logit_of(signal.score) for signal in span.signals}
-        # An absent signal counts as that of a typical genuine upload, so it moves the cue neither way.
+        # An absent signal counts as that of a typical genuine upload, so it moves the rule neither way.
         values = {name: logits.get(name, self.typical.get(name, self.centre)) for name in self.weights}
         mean = sum(weight * values[name] for name, weight in self.weights.items()) / sum(self.weights.values())
-        return (mean - self.centre) / self.spread - self.discount
+        return (mean - self.centre) / self.spread - self.margin
 
 
 @dataclass(frozen=True)
-class BranchPolicy:
-    cues: Mapping[str, Cue]
+class DetectorPolicy:
+    by_reason: Mapping[str, Rule]
     threshold: float
     slope: float
-    share: float = 1.0  # of the false-alarm rate, against the other branches' shares; 0 is never calibrated
+    share: float = 1.0  # of the false-alarm rate, against the other detectors' shares; 0 is never calibrated
     full_seconds: float = 3.0  # a span with less to judge counts for less
-    image: "BranchPolicy | None" = None  # for stills, which are not judged without it
+    image: "DetectorPolicy | None" = None  # for stills, which are not judged without it
 
     @cached_property
     def can_flag(self) -> bool:
-        """Not if each cue is barred from it, has no weight, or stays under the threshold whatever its signals say."""
+        """Not if each rule is barred from it, has no weight, or stays under the threshold whatever its signals say."""
         return any(
-            cue.flags
-            and any(cue.weights.values())
-            and (MAX_LOGIT - cue.centre) / cue.spread - cue.discount >= self.threshold
-            for cue in self.cues.values()
+            rule.flags
+            and any(rule.weights.values())
+            and (MAX_LOGIT - rule.centre) / rule.spread - rule.margin >= self.threshold
+            for rule in self.by_reason.values()
         )
 
-    def evidence(self, span: Span, cue: Cue) -> float | None:
-        # A span that lacks a whole cue is typical in it, as for a single signal, or else the score would jump.
-        judging = self.cues.values() if cue.typical and any(cue.weights.values()) else [cue]
+    def evidence(self, span: Span, rule: Rule) -> float | None:
+        # A span that lacks a whole rule is typical in it, as for a single signal, or else the score would jump.
+        judging = self.by_reason.values() if rule.typical and any(rule.weights.values()) else [rule]
         if not any(other.is_in(span) for other in judging):
             return None
-        strength = cue.strength(span)
+        strength = rule.strength(span)
         if span.seconds >= self.full_seconds:
             return strength
         # The signals of a short span are noisier, by about the root of its shortness.
         return strength * math.sqrt(max(0.0, span.seconds) / self.full_seconds)
 
-    def score(self, evidence: float, cue: Cue) -> float:
-        """From 0 to 1, with the threshold at 0.5 in every branch."""
-        return sigmoid(self.slope * (evidence - self.threshold)) * (1 if cue.flags else FLAGGED_FROM)
+    def score(self, evidence: float, rule: Rule) -> float:
+        """From 0 to 1, with the threshold at 0.5 in every detector."""
+        return sigmoid(self.slope * (evidence - self.threshold)) * (1 if rule.flags else FLAGGED_FROM)
 
-    def for_media(self, media_type: str | None) -> "BranchPolicy | None":
+    def for_media(self, media_type: str | None) -> "DetectorPolicy | None":
         return self.image if media_type == MediaType.IMAGE else self
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Its branches are the detectors that a bundle runs."""
+    """It names the detectors that a bundle runs."""
 
-    branches: Mapping[str, BranchPolicy]
+    detectors: Mapping[str, DetectorPolicy]
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Policy":
         try:
-            return cls({name: _branch_policy(**branch) for name, branch in stored.items()})
+            return cls({name: _detector_policy(**detector) for name, detector in stored.items()})
         except (TypeError, ValueError, AttributeError) as error:
             raise ModelError(f"the bundle's policy is damaged: {error}") from error
 
     def to_json(self) -> dict[str, Any]:
-        return {name: asdict(branch, dict_factory=_without_unset_tail) for name, branch in self.branches.items()}
+        return {name: asdict(detector, dict_factory=_as_stored) for name, detector in self.detectors.items()}
 
     @cached_property
     def version(self) -> str:
         return short_digest(self.to_json())
 
 
-def _without_unset_tail(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A policy from before there were tails keeps the version that its rows hold."""
-    return {name: value for name, value in fields if name != "tail" or value}
+def _as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Without an unset tail, so that a policy from before there were any keeps the version that its rows hold."""
+    return {_STORED_NAMES.get(name, name): value for name, value in fields if name != "tail" or value}
 
 
-def _branch_policy(cues: Mapping[str, Any], image: Mapping[str, Any] | None = None, **numbers: float) -> BranchPolicy:
-    policy = BranchPolicy(
-        {name: Cue(**cue) for name, cue in cues.items()},
-        image=_branch_policy(**image) if image else None,
+def _rule(discount: float = 0.0, **fields: Any) -> Rule:
+    return Rule(margin=discount, **fields)
+
+
+def _detector_policy(
+    cues: Mapping[str, Any], image: Mapping[str, Any] | None = None, **numbers: float
+) -> DetectorPolicy:
+    policy = DetectorPolicy(
+        {name: _rule(**rule) for name, rule in cues.items()},
+        image=_detector_policy(**image) if image else None,
         **{name: float(value) for name, value in numbers.items()},
     )
-    if policy.slope <= 0 or any(cue.spread <= 0 or min(cue.weights.values()) < 0 for cue in policy.cues.values()):
+    if policy.slope <= 0 or any(
+        rule.spread <= 0 or min(rule.weights.values()) < 0 for rule in policy.by_reason.values()
+    ):
         raise ValueError("slopes and spreads must be positive, and weights must not be negative")
-    for cue in policy.cues.values():
-        in_cue = [cue.centre, cue.spread, cue.discount, cue.tail, *cue.weights.values(), *cue.typical.values()]
-        if any(map(math.isnan, [*in_cue, policy.threshold, policy.slope])):
+    for rule in policy.by_reason.values():
+        in_rule = [rule.centre, rule.spread, rule.margin, rule.tail, *rule.weights.values(), *rule.typical.values()]
+        if any(map(math.isnan, [*in_rule, policy.threshold, policy.slope])):
             raise ValueError("it holds NaN")
     return policy

@@ -11,7 +11,7 @@ from deepsift.transforms.detectors.evidence import Case, Figure, grad_cam, token
 from deepsift.transforms.detectors.face.scoring import CLOSE_UP_SIGNALS
 from deepsift.transforms.detectors.face.views import close_up_square
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_crop, face_square
-from deepsift.transforms.verdicts.policy import Cue
+from deepsift.transforms.verdicts.policy import Rule
 
 _TRANSFORMER_OUTPUTS = {"face_transformer": 0, "face_transformer_decoded": 1}
 # The layer of the track network that reads the encoder. The GRU follows the weighting's logits.
@@ -25,15 +25,15 @@ def figures(case: Case) -> list[Figure]:
         crop = face_crop(image, landmarks)
         if not case.network:
             return crop, None
-        return crop, heat_map(crop, case.cue, case.network) + close_up_heat(image, landmarks, case.cue, case.network)
+        return crop, heat_map(crop, case.rule, case.network) + close_up_heat(image, landmarks, case.rule, case.network)
 
     return list(case.frames(draw))
 
 
-def heat_map(crop: Image, cue: Cue, network: Callable[[str], Any]) -> Array:
+def heat_map(crop: Image, rule: Rule, network: Callable[[str], Any]) -> Array:
     heat = np.zeros(crop.shape[:2], np.float32)
-    for signal, weight in cue.weights.items():
-        share = weight / sum(cue.weights.values())
+    for signal, weight in rule.weights.items():
+        share = weight / sum(rule.weights.values())
         if share and signal in _TRANSFORMER_OUTPUTS:
             heat += share * token_saliency(network("face_transformer"), crop, _TRANSFORMER_OUTPUTS[signal])
         elif share and signal in _TRACK_LAYERS:
@@ -43,13 +43,13 @@ def heat_map(crop: Image, cue: Cue, network: Callable[[str], Any]) -> Array:
     return heat
 
 
-def close_up_heat(image: Image, landmarks: Array, cue: Cue, network: Callable[[str], Any]) -> Array:
+def close_up_heat(image: Image, landmarks: Array, rule: Rule, network: Callable[[str], Any]) -> Array:
     """The close-up's share, at its place in the face's crop."""
-    weights = {signal: cue.weights.get(name, 0) for name, pair in CLOSE_UP_SIGNALS.items() for signal in pair}
-    share = sum(weights.values()) / 2 / sum(cue.weights.values())
+    weights = {signal: rule.weights.get(name, 0) for name, pair in CLOSE_UP_SIGNALS.items() for signal in pair}
+    share = sum(weights.values()) / 2 / sum(rule.weights.values())
     if not share or not (square := close_up_square(landmarks)):
         return np.zeros((FACE_PIXELS, FACE_PIXELS), np.float32)
-    mirrored = heat_map(square.cut(image, FACE_PIXELS)[:, ::-1].copy(), Cue(weights), network)
+    mirrored = heat_map(square.cut(image, FACE_PIXELS)[:, ::-1].copy(), Rule(weights), network)
     corners = np.array([[0, 0], [1, 0], [0, 1]], np.float32) * FACE_PIXELS
     placed = face_square(landmarks).points_in_crop(square.points_in_picture(corners, FACE_PIXELS), FACE_PIXELS)
     return share * cv2.warpAffine(mirrored[:, ::-1], cv2.getAffineTransform(corners, placed), (FACE_PIXELS,) * 2)

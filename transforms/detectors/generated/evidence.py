@@ -56,7 +56,7 @@ def figures(case: Case) -> list[Figure]:
     gathered, is_still = _Gathered(case), case.media.header.is_still
     shown = list(case.frames(lambda image: None if is_still else (fitted(image, _FRAME_PIXELS), None), gathered.add))
     stored = mean_logits([case.span])
-    weighed = [name for name in (_FIXED, _FINE, _RESIZED) if case.cue.weights.get(name) and name in stored]
+    weighed = [name for name in (_FIXED, _FINE, _RESIZED) if case.rule.weights.get(name) and name in stored]
     if not weighed or not (layers := gathered.sums.layers()) or not gathered.sums.part:
         return shown
     signal = max(weighed, key=lambda name: _strength(case, {name: stored[name]}))
@@ -81,9 +81,9 @@ def figures(case: Case) -> list[Figure]:
 
 def _strength(case: Case, logits: dict[str, float]) -> float:
     """Deviations of chance above a typical genuine upload, weighed as in the score."""
-    cue = case.cue
-    excess = [logit - cue.typical.get(name, cue.centre) for name, logit in logits.items()]
-    return max(0.0, float(np.average(excess, weights=[cue.weights.get(name, 0) for name in logits])))
+    rule = case.rule
+    excess = [logit - rule.typical.get(name, rule.centre) for name, logit in logits.items()]
+    return max(0.0, float(np.average(excess, weights=[rule.weights.get(name, 0) for name in logits])))
 
 
 def _coarse(signal: str, layers: list[Array]) -> _Found:

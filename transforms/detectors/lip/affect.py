@@ -1,4 +1,4 @@
-"""Affective cues: the distance between the embeddings of a face and of its voice."""
+"""Affect: the distance between the embeddings of a face and of its voice."""
 
 import numpy as np
 

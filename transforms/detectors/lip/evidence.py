@@ -10,7 +10,7 @@ def figures(case: Case) -> list[Figure]:
         if (landmarks := case.face_in(image)) is None:
             return None
         crop = mouth_crop(image, landmarks)
-        if case.network is None or not case.cue.weights.get("lip_look"):
+        if case.network is None or not case.rule.weights.get("lip_look"):
             return crop, None
         sub_models = case.network("lip_sub_models")
         return crop, grad_cam(case.network("mouth_encoder"), lambda mean: sub_models(mean.expand(1, 2, -1))[0], crop)

@@ -25,7 +25,7 @@ def figures(case: Case) -> list[Figure]:
         f"The sound from {case.span.start_seconds:.1f} to {case.span.end_seconds:.1f} s, with high tones at the top",
         spectrogram_of(samples),
     )
-    return [spectrogram, *(comb_figures(samples) if case.cue.weights.get("speech_comb") else ())]
+    return [spectrogram, *(comb_figures(samples) if case.rule.weights.get("speech_comb") else ())]
 
 
 def spectrogram_of(samples: Samples) -> Image:

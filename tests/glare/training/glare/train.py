@@ -8,7 +8,7 @@ from deepsift.training.files import shared_decoder
 from deepsift.training.loop import Schedule, fit, tensor
 from deepsift.training.plan import HeldOutExample, TrainedDetector
 from deepsift.transforms.common.signals import signals_from
-from deepsift.transforms.verdicts.policy import Cue
+from deepsift.transforms.verdicts.policy import Rule
 
 PRESETS = {"starter": Schedule(steps=60, learning_rate=0.1)}
 
@@ -26,7 +26,7 @@ def train(plan):
     fit(meter, loss, schedule, plan.seed, checkpoint)
     return TrainedDetector(
         {"glare_meter": to_weights(meter, arguments, {"pictures": pictures[:1].cpu()}, ["logit"])},
-        {"too_bright": Cue({"glare_level": 1})},
+        {"too_bright": Rule({"glare_level": 1})},
         [HeldOutExample(e.is_fake, e.group, functools.partial(_signals, e)) for e in plan.held_out],
     )
 
