@@ -39,7 +39,7 @@ def playback_of(record: Record, policy: Policy) -> Playback:
     worst = next((span for _, span in deciding if span.end_seconds), None)
     # Where the bundle knows none of the row's signals, the row's own segments say it less exactly.
     segment = max((part for part in record.segments if not part.signal), key=lambda part: part.score, default=None)
-    moment = worst or segment
+    shown = worst or segment
     suspect = {span.track for score, span in deciding if score >= FLAGGED_FROM}
     elsewhere = {span.track for span in record.spans if span.stream}
     paths = collections.defaultdict(list)
@@ -53,7 +53,7 @@ def playback_of(record: Record, policy: Policy) -> Playback:
     return Playback(
         timeline_seconds(record),
         streams=1 + max((span.stream for span in record.spans), default=0),
-        worst_seconds=moment.start_seconds if moment and moment.end_seconds else None,
+        worst_seconds=shown.start_seconds if shown and shown.end_seconds else None,
         worst_stream=worst.stream if worst else 0,
         faces=sorted(faces, key=lambda mark: not mark.is_suspect)[:_MOST_FACES],
     )

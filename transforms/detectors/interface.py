@@ -45,7 +45,7 @@ class Findings:
     spans: Sequence[Span] = ()
     abstentions: Sequence[Abstention] = ()
     facts: Sequence[Fact] = ()
-    events: Sequence[Segment] = ()  # moments that one signal marks, whatever the verdict
+    events: Sequence[Segment] = ()  # times that one signal marks, whatever the verdict
 
 
 class Detector:

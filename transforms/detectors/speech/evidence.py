@@ -31,7 +31,7 @@ def figures(case: Case) -> list[Figure]:
 def spectrogram_of(samples: Samples) -> Image:
     levels = (locators.spectrum("decibel_spectrogram", samples)[::-1] - _BRIGHTEST_DB) / locators.RANGE_DB + 1
     coloured = cv2.applyColorMap((255 * levels.clip(0, 1)).astype(np.uint8), cv2.COLORMAP_MAGMA)[..., ::-1]
-    return cv2.resize(coloured, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(coloured, (_WIDTH, _HEIGHT), interpolation=cv2.INTER_AREA))
 
 
 def comb_figures(samples: Samples) -> list[Figure]:
