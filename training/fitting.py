@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from deepsift.training.tails import count_needed, extrapolated, tail_scale, threshold_for, upper_half
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import Span
+from deepsift.transforms.common.signals import logit_of
 from deepsift.transforms.detectors.interface import Detector, known_detectors
 from deepsift.transforms.verdicts.fusion import mean_logits, weigh_runs
 from deepsift.transforms.verdicts.policy import DetectorPolicy, Rule
@@ -18,6 +19,7 @@ FEWEST_GENUINE = 5
 
 _FEWEST_FOR_FUSION = 20  # of each label
 _LEAST_TELLING_AUC = 0.7  # below it, the fakes were probably forged for another detector
+_USUAL_SCORE = 0.01
 _RATE_IN_A_KIND = 2  # times the rate; a kind has fewer uploads to show it
 
 Spans = Sequence[Span]  # of one upload, in one detector
@@ -37,7 +39,7 @@ def fit_detector(
     fakes: Sequence[Spans] = (),
     kinds: Collection[Sequence[Spans]] = (),
 ) -> DetectorPolicy:
-    """`kinds` are parts of `genuine`. Weights and slope change only with enough `fakes`, and a rare rule not at all."""
+    """`kinds` are parts of `genuine`. Weights change only with enough `fakes`, and a rare rule not at all."""
     by_reason, levels = {}, {}
     flagging = sum(rule.flags for rule in rules.by_reason.values())
     for name, rule in rules.by_reason.items():
@@ -54,8 +56,7 @@ def fit_detector(
     threshold = max(threshold_for(_evidence(uploads, together), aim) for uploads, aim in aims)
     levels = _levels(rules) | _levels(replace(together, threshold=threshold))
     rules = _with_levels(replace(rules, by_reason={**rules.by_reason, **by_reason}), levels, floors)
-    fitted = _logistic_weights(*(_evidence(uploads, rules)[:, None] for uploads in (genuine, fakes)))
-    return rules if fitted is None else replace(rules, slope=float(fitted[0]))
+    return replace(rules, slope=_slope(rules.threshold, *(_evidence(uploads, rules) for uploads in (genuine, fakes))))
 
 
 def evidence_of(spans: Spans, rules: DetectorPolicy) -> float | None:
@@ -65,6 +66,13 @@ def evidence_of(spans: Spans, rules: DetectorPolicy) -> float | None:
 
 def _evidence(uploads: Sequence[Spans], rules: DetectorPolicy) -> Array:
     return np.array([evidence for spans in uploads if (evidence := evidence_of(spans, rules)) is not None])
+
+
+def _slope(threshold: float, genuine: Array, fakes: Array) -> float:
+    """Without fakes, the median genuine upload gets one score in every detector, so that their scores rank together."""
+    if (fitted := _logistic_weights(genuine[:, None], fakes[:, None])) is not None:
+        return float(fitted[0])
+    return -logit_of(_USUAL_SCORE) / max(1.0, threshold - float(np.median(genuine)))
 
 
 def _can_show(kind: Sequence[Spans], rate: float) -> bool:

@@ -22,7 +22,7 @@ from deepsift.transforms.verdicts.policy import DetectorPolicy, Policy, Rule
 
 _FALSE_ALARM_RATE = 0.01
 _OTHER_SHARE = 0.2  # of that rate, for a detector that the starter lacks
-_SLOPE = 2.0  # puts the median genuine upload near a score of 0.005
+_SLOPE = 2.0  # until it is fitted
 _OUT_OF_REACH = 100.0  # standard deviations; the detector then abstains
 
 
