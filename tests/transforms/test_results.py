@@ -36,6 +36,20 @@ def test_a_file_of_format_1_opens_whole():
     assert (row.faces[0].box.width, row.segments[0].end_seconds, row.spans[0].signals[0].name) == (30, 8, "face_signal")
 
 
+def test_bytes_that_come_back_to_a_key_in_s3_are_due_again(tmp_path):
+    """A late notice of an old generation in Cloud Storage is not."""
+    rows = [
+        record(f"{scheme} {version}", uri=f"{scheme}://bucket/a", source_version=version, hours=hours)
+        for scheme in ("s3", "gs")
+        for hours, version in enumerate("AB")
+    ]
+    write_records(str(tmp_path), rows)
+    assert reader.finished_ids(str(tmp_path)) == {"s3 B", "gs A", "gs B"}
+    write_records(str(tmp_path), [record("s3 A", uri="s3://bucket/a", source_version="A", hours=2)])
+    assert reader.finished_ids(str(tmp_path)) == {"s3 A", "gs A", "gs B"}
+    assert "s3 A" in read_results(tmp_path)["scan_id"].to_pylist()
+
+
 def test_rows_are_committed_on_time_though_no_more_come(tmp_path):
     writer = ResultWriter(str(tmp_path), commit_seconds=0.5)
     for name in "abc":

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import SCHEMA, Status
-from deepsift.transforms.results.current import SCAN_KEYS, UPLOAD_KEYS, is_current, is_newest
+from deepsift.transforms.results.current import SCAN_KEYS, UPLOAD_KEYS, is_current, is_newest, is_of_newest_version
 from deepsift.transforms.results.files import read_file
 from deepsift.transforms.results.layout import result_files, written_ns
 from deepsift.transforms.sources import storage
@@ -31,9 +31,12 @@ def read_scans(output: str, columns: Sequence[str] | None = None) -> pa.Table:
 
 
 def finished_ids(output: str, *, retry_failed: bool = False, before: datetime | None = None) -> set[str]:
-    table = read_scans(output, ["scan_id", "status", "scanned_at"])
+    table = read_scans(output, ["scan_id", "status", "scanned_at", "uri", "source_version", "uploaded_at"])
     if before:
         table = table.filter(pc.field("scanned_at") < before)
+    # In S3 the same bytes are the same version. If they come back after others, only a new row makes them current.
+    if (is_in_s3 := pc.starts_with(table["uri"], storage.S3).to_numpy()).any():
+        table = table.filter(~is_in_s3 | is_of_newest_version(table))
     if retry_failed:
         table = table.filter(pc.field("status") != Status.FAILED.value)
     return set(table["scan_id"].to_pylist())
