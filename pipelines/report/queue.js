@@ -1,5 +1,5 @@
 const [table, search, outcome, detector, shown] =
-  ["uploads", "search", "outcome", "branch", "shown"].map((id) => document.getElementById(id));
+  ["uploads", "search", "outcome", "detector", "shown"].map((id) => document.getElementById(id));
 const rows = [...table.tBodies[0].rows];
 const headers = [...table.tHead.rows[0].cells];
 const cases = new Map(rows.map((row) => [row, document.getElementById(row.querySelector("a")?.hash.slice(1))]));
