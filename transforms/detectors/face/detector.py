@@ -55,6 +55,8 @@ class FaceDetector(Detector):
             "Enlarging or restoring a genuine face with AI leaves the same traces.",
         ),
     }
+    # A frame that is grabbed from genuine video can reach these, far above any photograph.
+    image_floors: ClassVar = {"face_manipulated": 4.1, "face_generated": 5.4}
     signals: ClassVar = {
         "face_weighting": "Traces of a pasted face",
         "face_gru": "Traces of a pasted face, followed through time",
