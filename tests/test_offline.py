@@ -73,7 +73,8 @@ def isolated(tmp_path):
         done = subprocess.run(
             [*UNSHARE, sys.executable, "-m", "tests.test_offline", tmp_path, *command],
             cwd=ROOT,
-            env=os.environ | {"HOME": str(tmp_path), "DEEPSIFT_CACHE": cache} | environment,
+            # A pool that an earlier test started has set PYTHONSAFEPATH, which would hide this module.
+            env=os.environ | {"HOME": str(tmp_path), "DEEPSIFT_CACHE": cache, "PYTHONSAFEPATH": ""} | environment,
             capture_output=True,
             text=True,
             timeout=300,

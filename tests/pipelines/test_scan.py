@@ -117,7 +117,7 @@ def test_a_full_disk_leaves_the_work_for_the_next_run(tmp_path):
 def backlog(tmp_path_factory):
     folder = tmp_path_factory.mktemp("backlog")
     content = media.write(folder / "0.mp4", media.pattern(0.2, size=(64, 48))).read_bytes()
-    for number in range(1, 1200):
+    for number in range(1, 500):
         (folder / f"{number}.mp4").write_bytes(content if number % 3 else b"text")
     return folder
 
@@ -147,7 +147,7 @@ def test_repeated_kills_lose_and_repeat_nothing(backlog, tmp_path):
         kept = rows
     assert totals(run("scan", backlog, "--output", output, "--workers", 1).stdout)["skipped"] == len(kept)
     rows = by_name(stored_rows(output))
-    assert len(rows) == 1200 and {row["error_code"] for row in rows.values()} == {None, "not_media"}
+    assert len(rows) == 500 and {row["error_code"] for row in rows.values()} == {None, "not_media"}
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -291,3 +291,12 @@ def test_a_killed_erasure_loses_nothing_else_and_the_same_command_finishes_it(ou
     forget(output, attributes=ALICE)
     assert names(output) == set("bcde") and "alice" not in everything_in(output)
     assert sorted(read_decisions(output)["uri"].to_pylist()) == [f"/uploads/{name}" for name in "bcde"]
+
+
+def test_an_upload_that_is_sent_again_at_once_outlasts_the_next_erasure(output):
+    write_records(output, [of("alice"), of("bob")])
+    forget(output, attributes=ALICE)
+    now = datetime.now(UTC)
+    write_records(output, [of("alice", uploaded_at=now, scanned_at=now)])
+    assert forget(output, attributes=[("user", "bob")]) == {"row": 1}
+    assert [row["scan_id"] for row in stored_rows(output)] == ["alice"]

@@ -24,7 +24,7 @@ from deepsift.transforms.results.leases import wait_for_leases
 from deepsift.transforms.results.notes import read_notes
 from deepsift.transforms.results.reader import read_files
 from deepsift.transforms.results.sweep import remove_decisions, sweep
-from deepsift.transforms.results.tombstones import KEYS, Pair, Subject, add_tombstone, keys_of
+from deepsift.transforms.results.tombstones import KEYS, SLACK_SECONDS, Pair, Subject, add_tombstone, keys_of
 from deepsift.transforms.sources import links
 
 
@@ -36,11 +36,12 @@ def forget(
     Gives the number of things that were removed, by their kind.
     """
     add_tombstone(output, time.time(), uris=uris, attributes=attributes, before=before)
-    is_certain, own = wait_for_leases(output), []
+    is_certain, own, covered_until = wait_for_leases(output), [], 0.0
     if (uris or attributes) and (versions := _versions_named(output, uris, attributes)):
         _pass_decisions_on(output, versions)
         stone = add_tombstone(output, max(time.time(), *versions.values()), versions=versions)
         own.append(replace(stone, made_at=np.inf))
+        covered_until = time.monotonic() + SLACK_SECONDS
         is_certain &= wait_for_leases(output)
     removed = sweep(output, own)
     release_claims(output)
@@ -48,6 +49,8 @@ def forget(
         removed += _detach_decisions(output)
     if not is_certain:
         raise OSError(f"a job is stuck in a write to {output}; end it or let it go on, and run the same command again")
+    # Or the next sweep would take the row of an upload that is sent again as soon as this returns.
+    time.sleep(max(0.0, covered_until - time.monotonic()))
     return removed
 
 

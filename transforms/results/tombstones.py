@@ -34,7 +34,7 @@ KEYS = ["uri", "source_version", "attributes", "scanned_at"]  # the columns by w
 
 _KEPT_SECONDS = 7 * 86400  # as long as Pub/Sub keeps a notice
 _UNSALTED_KEPT_SECONDS = 86400
-_SLACK_SECONDS = 1  # for a rescoring or a decision that happened while the tombstone was being written
+SLACK_SECONDS = 1  # for a rescoring or a decision that happened while the tombstone was being written
 _SCRYPT_COST = 2**15  # 32 MB and a tenth of a second
 _EXPIRED = ".expired"  # a file that says that some names are no longer known
 _URI = ""  # in place of an attribute's key
@@ -132,7 +132,7 @@ class Erasures:
         uris = table["uri"].to_pylist() if self._versions or self._unsalted else []
         if self._versions:
             erased_at = np.fromiter(map(self._version_until, uris, table["source_version"].to_pylist()), float)
-            until = np.maximum(until, erased_at + _SLACK_SECONDS)
+            until = np.maximum(until, erased_at + SLACK_SECONDS)
         if self._unsalted:
             lists = table["attributes"].to_pylist() if "attributes" in table.column_names else [[]] * len(table)
             pairs = ([(pair["key"], pair["value"]) for pair in attributes] for attributes in lists)
