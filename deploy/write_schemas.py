@@ -10,7 +10,13 @@ import pyarrow as pa
 
 from deepsift.transforms.common.record import SCHEMA
 
-_BIGQUERY_TYPES = {"string": "STRING", "double": "FLOAT", "int64": "INTEGER", "timestamp[us, tz=UTC]": "TIMESTAMP"}
+_BIGQUERY_TYPES = {
+    "string": "STRING",
+    "binary": "BYTES",
+    "double": "FLOAT",
+    "int64": "INTEGER",
+    "timestamp[us, tz=UTC]": "TIMESTAMP",
+}
 
 
 def bigquery_column(field: pa.Field) -> dict[str, Any]:

@@ -119,6 +119,17 @@ class Segment:
     signal: str | None = None  # set where one signal reports an event, whatever the verdict
 
 
+@dataclass(frozen=True)
+class Look:
+    """Seconds at which a detector took a `first` look, which only ranks them, or a `close` one."""
+
+    branch: str
+    look: str
+    start_seconds: float
+    end_seconds: float
+    stream: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     scan_id: str
@@ -159,6 +170,8 @@ class Record:
     content_sha256: str | None = None
     scope: str | None = None  # what the scan was told to leave out
     face_positions: list[FacePosition] = field(default_factory=list)
+    looks: list[Look] = field(default_factory=list)
+    fingerprint: bytes | None = field(default=None, repr=False)
 
     @property
     def outcome(self) -> str:
@@ -176,7 +189,13 @@ class Record:
         return next((fact.value for fact in self.facts if fact.name == name), None)
 
 
-_SCALARS = {str: pa.string(), float: pa.float64(), int: pa.int64(), datetime: pa.timestamp("us", "UTC")}
+_SCALARS = {
+    str: pa.string(),
+    bytes: pa.binary(),
+    float: pa.float64(),
+    int: pa.int64(),
+    datetime: pa.timestamp("us", "UTC"),
+}
 
 
 def _arrow_type(annotation: Any) -> pa.DataType:
@@ -211,8 +230,8 @@ def to_table(records: Iterable[Record]) -> pa.Table:
 
 
 def to_json(record: Record) -> str:
-    """One line, with the columns of a stored row."""
-    return json.dumps(to_table([record]).to_pylist()[0], default=datetime.isoformat)
+    """One line, with the columns of a stored row but for the fingerprint."""
+    return json.dumps(to_table([record]).drop_columns("fingerprint").to_pylist()[0], default=datetime.isoformat)
 
 
 def from_table(table: pa.Table) -> list[Record]:

@@ -39,7 +39,9 @@ CREATE OR REPLACE TEMPORARY TABLE result_columns (
   facts STRUCT("name" VARCHAR, "value" VARCHAR)[],
   content_sha256 VARCHAR,
   scope VARCHAR,
-  face_positions STRUCT(track BIGINT, "seconds" DOUBLE, box STRUCT(x BIGINT, y BIGINT, width BIGINT, height BIGINT))[]
+  face_positions STRUCT(track BIGINT, "seconds" DOUBLE, box STRUCT(x BIGINT, y BIGINT, width BIGINT, height BIGINT))[],
+  looks STRUCT(branch VARCHAR, look VARCHAR, start_seconds DOUBLE, end_seconds DOUBLE, stream BIGINT)[],
+  fingerprint BLOB
 );
 SET VARIABLE result_schema = (
   SELECT map(list(column_name), list({name: column_name, type: column_type, default_value: NULL::TEXT}))
