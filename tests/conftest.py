@@ -7,6 +7,7 @@ from hypothesis import settings
 os.environ |= {"NO_GCE_CHECK": "true", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "SVT_LOG": "0"}
 # A test may import these libraries before it imports deepsift.
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ["DEEPSIFT_LOOK_KEY"] = "tests"  # so that the random close looks are the same on every machine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

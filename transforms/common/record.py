@@ -12,6 +12,7 @@ import pyarrow as pa
 
 SCHEMA_VERSION = 3
 OUTCOMES = ("flagged", "not_flagged", "inconclusive", "partial", "failed")
+FIRST, CLOSE = "first", "close"
 
 
 class Status(StrEnum):
@@ -79,6 +80,7 @@ class Span:
     signals: list[Signal]
     judged_seconds: float | None = None  # without pauses and absences
     stream: int = 0  # which of the upload's sound or picture tracks; 0 is the main one
+    look: str = CLOSE  # a first look ranks these seconds, but cannot flag them
 
     @property
     def seconds(self) -> float:

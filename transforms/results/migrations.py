@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.common.record import SCHEMA, MediaType
+from deepsift.transforms.common.record import CLOSE, SCHEMA, MediaType
 
 _DETECTORS_OF_SCHEMA_1 = ("face", "speech", "lip")
 
@@ -33,11 +33,13 @@ def _column(stored: pa.Table, field: pa.Field) -> pa.Array:
 
 
 def _spans(stored: pa.ListArray) -> pa.Array:
-    """Schema 1 judged only the main tracks."""
+    """Schema 1 judged only the main tracks, and before schema 3 every look was a close one."""
     kind = SCHEMA.field("spans").type
     spans = stored.values.cast(kind.value_type)
     parts = [spans.field(part.name) for part in kind.value_type]
-    parts[kind.value_type.get_field_index("stream")] = pa.repeat(0, len(spans))
+    for name, usual in ("stream", 0), ("look", CLOSE):
+        at = kind.value_type.get_field_index(name)
+        parts[at] = parts[at].fill_null(usual)
     return pa.ListArray.from_arrays(stored.offsets, pa.StructArray.from_arrays(parts, fields=kind.value_type), kind)
 
 

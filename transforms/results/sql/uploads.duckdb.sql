@@ -20,7 +20,7 @@ CREATE OR REPLACE TEMPORARY TABLE result_columns (
   signals STRUCT("name" VARCHAR, score DOUBLE)[],
   faces STRUCT(start_seconds DOUBLE, end_seconds DOUBLE, box STRUCT(x BIGINT, y BIGINT, width BIGINT, height BIGINT), score DOUBLE)[],
   segments STRUCT(branch VARCHAR, start_seconds DOUBLE, end_seconds DOUBLE, score DOUBLE, signal VARCHAR)[],
-  spans STRUCT(branch VARCHAR, track BIGINT, start_seconds DOUBLE, end_seconds DOUBLE, signals STRUCT("name" VARCHAR, score DOUBLE)[], judged_seconds DOUBLE, stream BIGINT)[],
+  spans STRUCT(branch VARCHAR, track BIGINT, start_seconds DOUBLE, end_seconds DOUBLE, signals STRUCT("name" VARCHAR, score DOUBLE)[], judged_seconds DOUBLE, stream BIGINT, look VARCHAR)[],
   duration_seconds DOUBLE,
   analyzed_seconds DOUBLE,
   width BIGINT,
