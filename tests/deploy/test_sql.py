@@ -140,6 +140,7 @@ def test_the_duckdb_view_has_the_columns_of_the_record(tmp_path):
 def test_the_bigquery_table_has_the_columns_of_the_record():
     scalars = {
         "STRING": pa.string(),
+        "BYTES": pa.binary(),
         "FLOAT": pa.float64(),
         "INTEGER": pa.int64(),
         "TIMESTAMP": pa.timestamp("us", "UTC"),
