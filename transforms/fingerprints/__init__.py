@@ -1,0 +1,1 @@
+"""Fingerprints of uploads, and finding the copies of an upload by them."""
