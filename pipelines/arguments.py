@@ -181,6 +181,7 @@ def _add_scan_options(parser: argparse.ArgumentParser) -> None:
     _add_models(parser)
     parser.add_argument("--detectors", metavar="NAME,…", help="run only these of the bundle's detectors")
     parser.add_argument("--max-seconds", type=_positive(float), help="analyse no more of an upload than this (21600)")
+    parser.add_argument("--thorough", action="store_true", help="look closely at every second (slower)")
     parser.add_argument("--augment", action="store_true", help="score faces five times, shifted and flipped (slower)")
     parser.add_argument("--triton", metavar="HOST:PORT", help="run the models on this Triton server (gRPC)")
     parser.add_argument("--triton-tls", action="store_true", help="use TLS")

@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
+import functools
 import hashlib
+import hmac
 import os
 import queue
 import threading
@@ -24,7 +26,8 @@ from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.common.errors import ErrorCode, UploadError
 from deepsift.transforms.common.record import Attribute, Record, Status
 from deepsift.transforms.common.timing import StageTimes
-from deepsift.transforms.detectors.analysis import Analysis, analyse, not_run
+from deepsift.transforms.detectors.analysis import Analysis, UnsettledError, analyse, media_type_of, not_run
+from deepsift.transforms.detectors.attention import Attention
 from deepsift.transforms.detectors.interface import detector_named
 from deepsift.transforms.media.decoder import Decoder, Media
 from deepsift.transforms.sources.content import Content, HeldUpload
@@ -33,6 +36,7 @@ from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.work import ScanSettings, Work, switched_on
 
 _HASHED_BYTES = 2**22  # at a time
+_SEEDING_BYTES = 2**16
 
 
 def fetch_models(bundle: Bundle, settings: ScanSettings, work: Work) -> None:
@@ -55,6 +59,7 @@ class Scanner:
         self._not_run = not_run(self.work)
         self._bundle_settings = switched_on(bundle, settings.switches).settings
         self._limits, self.models = settings.limits, _backend(bundle, settings.triton)
+        self._look_key = settings.look_key.encode(errors="surrogateescape")
         self._decoders: queue.LifoQueue[Decoder] = queue.LifoQueue()
         for _ in range(settings.concurrent_scans):
             self._decoders.put(Decoder())
@@ -75,6 +80,12 @@ class Scanner:
         limited.work = replace(self.work, max_seconds=max_seconds)
         limited._limits = replace(self._limits, duration_seconds=max_seconds)
         return limited
+
+    def thorough(self) -> "Scanner":
+        """One that looks closely at everything, with the same models and decoders."""
+        thorough = copy.copy(self)
+        thorough.work = replace(self.work, thorough=True)
+        return thorough
 
     def scan(self, upload: Upload) -> Record:
         return apply_policy(self.signals(upload), self.work.policy)
@@ -113,14 +124,10 @@ class Scanner:
         )
 
     def _outcome(self, upload: Upload, decoder: Decoder, times: StageTimes) -> dict[str, Any]:
-        def run_detectors(media: Media) -> Analysis:
-            detectors = [detector(self.models, self._bundle_settings) for detector in self._detectors]
-            return analyse(media, detectors, self.models, self._limits, times)
-
         try:
             with upload.open(self._limits) as file:
                 try:
-                    columns = dict(vars(decoder.run(file, run_detectors, self._limits)))
+                    columns = dict(vars(self._analysis(file, decoder, times)))
                     problem = columns.pop("problem")
                     columns["abstentions"] += self._not_run
                     # A look at the start of a huge upload must not fetch the rest of it.
@@ -133,6 +140,23 @@ class Scanner:
         if problem:
             return _columns_of(Status.PARTIAL, problem) | columns
         return {"status": Status.OK, **columns}
+
+    def _analysis(self, file: IO[bytes], decoder: Decoder, times: StageTimes) -> Analysis:
+        """An upload that first looks leave in doubt is read again, thoroughly. So every flag is a thorough scan's."""
+
+        def run_detectors(media: Media, seed: bytes | None = None) -> Analysis:
+            detectors = [detector(self.models, self._bundle_settings) for detector in self._detectors]
+            for detector in detectors if seed else ():
+                rules = self.work.policy.detectors[detector.branch].for_media(media_type_of(media.header))
+                detector.attention = Attention(rules, detector.costly_signals, seed or b"")
+            return analyse(media, detectors, self.models, self._limits, times)
+
+        if not self.work.thorough:
+            file.seek(0)
+            seed = hmac.digest(self._look_key, file.read(_SEEDING_BYTES), "sha256")
+            with contextlib.suppress(UnsettledError):
+                return decoder.run(file, functools.partial(run_detectors, seed=seed), self._limits)
+        return decoder.run(file, run_detectors, self._limits)
 
     @contextlib.contextmanager
     def _decoder(self) -> Iterator[Decoder]:
@@ -165,12 +189,14 @@ def score_file(
     *,
     detectors: Sequence[str] | None = None,
     max_seconds: float | None = None,
+    thorough: bool = False,
 ) -> Record:
     """Score one file, by its name or link or from its bytes. The models stay loaded for the next call."""
     settings = ScanSettings(models, triton, detectors=detector_names(detectors))
     upload = Upload.at(os.fspath(location)) if isinstance(location, str | os.PathLike) else HeldUpload.of(location)
     scanner = shared_scanner(settings)
-    return (scanner if max_seconds is None else scanner.limited_to(max_seconds)).scan(upload)
+    scanner = scanner if max_seconds is None else scanner.limited_to(max_seconds)
+    return (scanner.thorough() if thorough else scanner).scan(upload)
 
 
 def detector_names(given: Sequence[str] | None) -> tuple[str, ...] | None:

@@ -8,6 +8,7 @@ from functools import cached_property
 from deepsift.serving.bundle import STARTER, Bundle, short_digest
 from deepsift.serving.triton.address import TritonServer
 from deepsift.transforms.common.limits import Limits
+from deepsift.transforms.detectors.attention import look_key
 from deepsift.transforms.detectors.interface import known_detectors
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.policy import Policy
@@ -28,6 +29,8 @@ class ScanSettings:
     limits: Limits = field(default_factory=Limits)
     concurrent_scans: int = 2  # in one process, however many threads ask
     detectors: tuple[str, ...] | None = None  # all of the bundle's, by default
+    thorough: bool = False
+    look_key: str = field(default_factory=look_key, repr=False)  # made where the job starts, for all its workers
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Work:
     policy: Policy
     detectors: tuple[str, ...]
     max_seconds: float
+    thorough: bool = False
 
     @classmethod
     def of(cls, settings: ScanSettings, bundle: Bundle) -> "Work":
@@ -53,6 +57,7 @@ class Work:
             policy,
             tuple(name for name in policy.detectors if name in chosen),
             settings.limits.duration_seconds,
+            settings.thorough,
         )
 
     def scope(self, *, was_cut: bool) -> str | None:
@@ -61,14 +66,18 @@ class Work:
         return " ".join(parts + [f"max_seconds={self.max_seconds:g}"] * was_cut) or None
 
     def scan_id(self, upload: Upload, scope: str | None) -> str:
-        return upload.scan_id(f"{self.model_version} {scope}" if scope else self.model_version)
+        return upload.scan_id(" ".join(filter(None, [self.model_version, scope, "thorough" * self.thorough])))
 
     def is_settled(self, upload: Upload, stored_ids: Container[str]) -> bool:
         return any(scan_id in stored_ids for scan_id in self.settling_ids(upload))
 
     def settling_ids(self, upload: Upload) -> Iterator[str]:
-        """The ids of the rows that cover this work: those of the same scan with every detector, and its own."""
-        return (self.scan_id(upload, scope) for scope in self._covering_scopes)
+        """The ids of the rows that cover this work: its own, and those of a thorough scan or one with every detector."""
+        return (work.scan_id(upload, scope) for work in self._covering_works for scope in self._covering_scopes)
+
+    @cached_property
+    def _covering_works(self) -> list["Work"]:
+        return [self] if self.thorough else [self, replace(self, thorough=True)]
 
     @cached_property
     def _covering_scopes(self) -> list[str | None]:

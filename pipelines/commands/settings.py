@@ -20,6 +20,7 @@ def settings_from(arguments: argparse.Namespace) -> ScanSettings:
         ("augment",) if arguments.augment else (),
         Limits(duration_seconds=arguments.max_seconds) if arguments.max_seconds else Limits(),
         detectors=detector_names(arguments.detectors),
+        thorough=arguments.thorough,
     )
 
 

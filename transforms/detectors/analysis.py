@@ -10,9 +10,20 @@ from deepsift.serving.backend import Backend
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.errors import ErrorCode, UploadError
 from deepsift.transforms.common.limits import Limits
-from deepsift.transforms.common.record import Abstention, Box, FacePosition, FaceTrack, Fact, MediaType, Segment, Span
+from deepsift.transforms.common.record import (
+    Abstention,
+    Box,
+    FacePosition,
+    FaceTrack,
+    Fact,
+    Look,
+    MediaType,
+    Segment,
+    Span,
+)
 from deepsift.transforms.common.timing import StageTimes
 from deepsift.transforms.detectors.interface import Detector, Findings, shipped_detectors
+from deepsift.transforms.detectors.looks import looks_of
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.values import Header, Measurements, Sound
 from deepsift.transforms.perception.faces.finder import FaceFinder
@@ -22,11 +33,16 @@ from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.scenes import scenes
 from deepsift.transforms.perception.speech.listener import Listener
 from deepsift.transforms.perception.summary import Perceived
+from deepsift.transforms.verdicts.fusion import is_unsettled
 from deepsift.transforms.work import Work
 
 SWITCHED_OFF, NOT_IN_BUNDLE = NOT_RUN = "switched_off", "not_in_bundle"
 
 _LIMITS_ON_LENGTH = {ErrorCode.DURATION_LIMIT, ErrorCode.TIME_LIMIT}
+
+
+class UnsettledError(Exception):
+    """Only a thorough scan can judge the upload."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,7 @@ class Analysis:
     segments: list[Segment]
     abstentions: list[Abstention]
     facts: list[Fact]
+    looks: list[Look]
     duration_seconds: float | None
     analyzed_seconds: float
     width: int | None
@@ -94,10 +111,12 @@ def analyse(
     for detector in detectors:
         with times.of(detector.branch):
             findings.append(_finite(detector.branch, detector.finish(perceived)))
+        if detector.attention.rules and is_unsettled(findings[-1].spans, detector.attention.rules):
+            raise UnsettledError
     abstentions = [abstention for found in findings for abstention in found.abstentions]
     is_cut = measured.problem is not None and measured.problem.code in _LIMITS_ON_LENGTH
     return Analysis(
-        media_type=_media_type(header),
+        media_type=media_type_of(header),
         spans=[span for found in findings for span in found.spans],
         faces=[_face_track(track, measured, header) for track in perceived.track_numbers],
         face_positions=[
@@ -108,6 +127,7 @@ def analyse(
         segments=[event for found in findings for event in found.events],
         abstentions=abstentions,
         facts=[fact for found in findings for fact in found.facts],
+        looks=[look for found in findings for look in looks_of(found.spans)],
         duration_seconds=None if is_cut or header.is_still else max(lengths, default=None),
         # The sound is read first, so after a fault only the shorter stream was seen by every detector.
         analyzed_seconds=(min if measured.problem else max)(lengths, default=0.0),
@@ -159,7 +179,7 @@ def _perceived(measured: Measurements, finder: FaceFinder, listener: Listener) -
     )
 
 
-def _media_type(header: Header) -> MediaType:
+def media_type_of(header: Header) -> MediaType:
     if header.is_still:
         return MediaType.IMAGE
     return MediaType.VIDEO if header.video_tracks else MediaType.AUDIO

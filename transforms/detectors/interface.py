@@ -3,7 +3,7 @@
 import collections
 import importlib.util
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -11,6 +11,7 @@ from deepsift.serving.backend import Backend
 from deepsift.serving.errors import ModelError
 from deepsift.transforms import detectors
 from deepsift.transforms.common.record import Abstention, Fact, Record, Segment, Span
+from deepsift.transforms.detectors.attention import Attention
 from deepsift.transforms.media.values import Sound
 from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.scenes import Scene
@@ -69,6 +70,7 @@ class Detector:
     looks_at_faces: ClassVar[bool] = False
     cost: ClassVar[Cost] = Cost()  # beyond decoding and perception, which detectors share
     switches: ClassVar[tuple[str, ...]] = ()  # the keys of `settings` that a scan may turn on
+    costly_signals: ClassVar[Collection[str]] = ()  # those that a first look leaves out
     preprocessing_version: ClassVar[int] = 0  # raise it with any change in the detector's folder that moves a signal
 
     def __init_subclass__(cls) -> None:
@@ -76,6 +78,7 @@ class Detector:
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         self.models, self.settings = models, settings
+        self.attention = Attention()  # a scan that is not thorough replaces it before the first hook
         self.obstacles: collections.Counter[str] = collections.Counter()  # how often each kept it from judging
 
     def on_file(self, file: UploadFile) -> None:

@@ -104,9 +104,9 @@ class Media:
         """All of such a frame, at a smaller size."""
         return self._picture((size[1], size[0], 3), "shrunk", size, frames_back)
 
-    def luma(self, region: Region) -> Image:
-        """A part of the frame that was yielded last, in grey."""
-        return self._picture(self._shape(region, 0), "luma", region)
+    def luma(self, region: Region, step: int = 1) -> Image:
+        """A part of the frame that was yielded last, in grey. `step` leaves rows and columns out."""
+        return self._picture(tuple(-(-side // step) for side in self._shape(region, 0)), "luma", region, step)
 
     def measurements(self) -> Measurements:
         measured: Measurements = self._decoding.call(Measurements, "measurements")

@@ -69,8 +69,8 @@ class Images:
     def shrunk(self, size: Size, frames_back: int) -> Image:
         return self._earlier(frames_back).shrunk(size)
 
-    def luma(self, region: Region) -> Image:
-        return self._recent[-1].luma(region)
+    def luma(self, region: Region, step: int) -> Image:
+        return self._recent[-1].luma(region)[::step, ::step]
 
     def measurements(self) -> Measurements:
         return self._measured

@@ -80,9 +80,9 @@ class Streams:
         display, frame = self._earlier(frames_back)
         return display.shrunk(frame, size)
 
-    def luma(self, region: Region) -> Image:
+    def luma(self, region: Region, step: int) -> Image:
         display, frame = self._recent[-1]
-        return display.luma(frame, region)
+        return display.luma(frame, region)[::step, ::step]
 
     def measurements(self) -> Measurements:
         return self._measured

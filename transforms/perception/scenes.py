@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
+
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.limits import kept_frames
 from deepsift.transforms.common.timing import StageTimes
 from deepsift.transforms.media.decoder import Media
 from deepsift.transforms.media.lazy_image import LazyImage
-from deepsift.transforms.media.values import Frame, Region
+from deepsift.transforms.media.values import Frame, Region, Size
 from deepsift.transforms.perception.faces.cover import Cover
 from deepsift.transforms.perception.faces.finder import FaceFinder
 from deepsift.transforms.perception.faces.sampling import FrameSampler
@@ -69,6 +71,13 @@ class Scene:
         """A part of the picture in grey, at a fraction of the cost of its colours."""
         with self._times.of("convert"):
             return self._media.luma(region)
+
+    def grey(self, region: Region, size: Size) -> Array:
+        """Such a part at a smaller size, from about four by four pixels for each of its own."""
+        left, top, right, bottom = region
+        step = max(1, min((right - left) // size[0], (bottom - top) // size[1]) // 4)
+        with self._times.of("convert"):
+            return cv2.resize(self._media.luma(region, step), size, interpolation=cv2.INTER_AREA)
 
 
 def scenes(media: Media, finder: FaceFinder, times: StageTimes) -> Iterator[Scene]:

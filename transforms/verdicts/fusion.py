@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deepsift.transforms.common.record import (
+    FIRST,
     Abstention,
     DetectorScore,
     Record,
@@ -23,12 +24,16 @@ from deepsift.transforms.common.record import (
     with_scores,
 )
 from deepsift.transforms.common.signals import logit_of, sigmoid
-from deepsift.transforms.verdicts.policy import FLAGGED_FROM, DetectorPolicy, Policy
+from deepsift.transforms.verdicts.policy import FLAGGED_FROM, NEAR_THRESHOLD, DetectorPolicy, Policy
 
+NEEDS_CLOSE_LOOK = "needs_close_look"
+
+_HIGHEST_AT_FIRST_LOOK = 0.49
 _RUN_LENGTHS = (2, 8)  # in spans of about four seconds; a whole track is a run too
 _TYPICAL_THRESHOLD = 2.5
 _ROUNDING = 1e-9
 _NO_WEIGHED_SIGNAL, _CANNOT_FLAG = "no_weighed_signal", "cannot_flag"
+_OF_THE_POLICY = (_NO_WEIGHED_SIGNAL, _CANNOT_FLAG, NEEDS_CLOSE_LOOK)
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,16 @@ def apply_policy(record: Record, policy: Policy) -> Record:
     runs_of: dict[str, list[Run]] = {}
     signals: list[Signal] = []
     segments = [segment for segment in record.segments if segment.signal]
-    abstentions = [entry for entry in record.abstentions if entry.reason not in (_NO_WEIGHED_SIGNAL, _CANNOT_FLAG)]
+    abstentions = [entry for entry in record.abstentions if entry.reason not in _OF_THE_POLICY]
+    is_open = False
     for detector in dict.fromkeys(span.branch for span in record.spans):
         spans = [span for span in record.spans if span.branch == detector]
         rules, runs = _rules(record, detector, policy), runs_of_detector(record, detector, policy)
         signals += (_mean_signals(spans) | _mean_signals(runs[-1].spans if runs else [])).values()
-        if runs and rules:
+        if runs and rules and runs[-1].score < FLAGGED_FROM and is_unsettled(spans, rules):
+            abstentions.append(Abstention(detector, NEEDS_CLOSE_LOOK))
+            is_open = True
+        elif runs and rules:
             runs_of[detector] = runs
             segments += _suspect_segments(runs, rules)
         else:
@@ -66,7 +75,7 @@ def apply_policy(record: Record, policy: Policy) -> Record:
     record = with_scores(record, scores, by_track)
     return replace(
         record,
-        verdict=_verdict(record.score),
+        verdict=Verdict.INCONCLUSIVE if is_open and not flagging else _verdict(record.score),
         reasons=list(dict.fromkeys(run.reason for run in sorted(flagging, key=lambda run: -run.score))),
         abstentions=abstentions,
         signals=signals,
@@ -100,7 +109,26 @@ def weigh_runs(spans: Sequence[Span], rules: DetectorPolicy) -> Iterator[Run]:
                 correction = max(correction_for(len(weighed) / length), rule.tail * math.log(len(tracks)))
                 means = np.convolve(values, np.ones(length) / length, "valid") - correction
                 for start, mean in enumerate(means.tolist()):
-                    yield Run(track[start : start + length], reason, mean, rules.score(mean, rule))
+                    run, score = track[start : start + length], rules.score(mean, rule)
+                    if score > _HIGHEST_AT_FIRST_LOOK and any(span.look == FIRST for span in run):
+                        score = _HIGHEST_AT_FIRST_LOOK
+                    yield Run(run, reason, mean, score)
+
+
+def is_unsettled(spans: Sequence[Span], rules: DetectorPolicy) -> bool:
+    """Whether one detector came near its threshold, and yet gave a part of the upload only a first look."""
+    if not any(span.look == FIRST for span in spans):
+        return False
+    found = [(run.reason, run.evidence) for run in weigh_runs(spans, rules)]
+    # A close look that was drawn at random is one span, whose neighbours may have been made to pass.
+    close = [span for span in spans if span.look != FIRST]
+    found += [
+        (run.reason, run.evidence - correction_for(len(spans))) for span in close for run in weigh_runs([span], rules)
+    ]
+    return any(
+        (rule := rules.by_reason[reason]).flags and rules.reaches(evidence, rule, NEAR_THRESHOLD)
+        for reason, evidence in found
+    )
 
 
 def correction_for(chances: float) -> float:

@@ -8,11 +8,14 @@ from typing import Any
 
 from deepsift.serving.bundle import short_digest
 from deepsift.serving.errors import ModelError
-from deepsift.transforms.common.record import MediaType, Span
+from deepsift.transforms.common.record import FIRST, MediaType, Span
 from deepsift.transforms.common.signals import MAX_LOGIT, logit_of, sigmoid
 
 FLAGGED_FROM = 0.5
+NEAR_THRESHOLD = 0.8  # of the way to it; from here, only a close look at everything settles an upload
 
+_USUAL_GATE = 0.35
+_UNSET = {"tail": 0.0, "gate": _USUAL_GATE}
 _STORED_NAMES = {"by_reason": "cues", "margin": "discount"}
 
 
@@ -30,6 +33,7 @@ class Rule:
     flags: bool = True  # if not, it raises the score but never to the threshold
     typical: Mapping[str, float] = field(default_factory=dict)  # the logit that each signal counts for if absent
     tail: float = 0.0  # standard deviations over which its high values on genuine uploads become e times as rare
+    gate: float = _USUAL_GATE  # how far from the centre to the threshold a first look must reach to get a close one
 
     def is_in(self, span: Span) -> bool:
         return any(self.weights.get(signal.name) for signal in span.signals)
@@ -67,10 +71,15 @@ class DetectorPolicy:
         if not any(other.is_in(span) for other in judging):
             return None
         strength = rule.strength(span)
-        if span.seconds >= self.full_seconds:
+        if span.seconds >= self.full_seconds or span.look == FIRST:  # which stands for the seconds around it
             return strength
         # The signals of a short span are noisier, by about the root of its shortness.
         return strength * math.sqrt(max(0.0, span.seconds) / self.full_seconds)
+
+    def reaches(self, evidence: float, rule: Rule, part: float) -> bool:
+        """Whether it lies at least this part of the way from a usual genuine upload to the rule's threshold."""
+        level = self.threshold + rule.margin
+        return evidence + rule.margin >= min(level, part * level)
 
     def score(self, evidence: float, rule: Rule) -> float:
         """From 0 to 1, with the threshold at 0.5 in every detector."""
@@ -102,8 +111,8 @@ class Policy:
 
 
 def _as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Without an unset tail, so that a policy from before there were any keeps the version that its rows hold."""
-    return {_STORED_NAMES.get(name, name): value for name, value in fields if name != "tail" or value}
+    """Without an unset tail or gate, so that an earlier policy keeps the version that its rows hold."""
+    return {_STORED_NAMES.get(name, name): value for name, value in fields if value != _UNSET.get(name, ...)}
 
 
 def _rule(discount: float = 0.0, **fields: Any) -> Rule:
@@ -124,6 +133,8 @@ def _detector_policy(
         raise ValueError("slopes and spreads must be positive, and weights must not be negative")
     for rule in policy.by_reason.values():
         in_rule = [rule.centre, rule.spread, rule.margin, rule.tail, *rule.weights.values(), *rule.typical.values()]
+        if not 0 <= rule.gate <= NEAR_THRESHOLD:
+            raise ValueError(f"a gate must lie between 0 and {NEAR_THRESHOLD}")
         if any(map(math.isnan, [*in_rule, policy.threshold, policy.slope])):
             raise ValueError("it holds NaN")
     return policy

@@ -1,0 +1,56 @@
+"""How closely one detector looks at one upload."""
+
+import hmac
+import os
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from deepsift.serving.cache import cached_file
+from deepsift.transforms.common.record import Span
+from deepsift.transforms.verdicts.gates import deserving
+from deepsift.transforms.verdicts.policy import DetectorPolicy
+
+DRAWN_SECONDS = 4.0
+
+_ONE_DRAWN_IN = 30
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Without rules, everything gets a close look."""
+
+    rules: DetectorPolicy | None = None
+    costly_signals: Collection[str] = ()
+    seed: bytes = b""
+
+    @property
+    def is_thorough(self) -> bool:
+        return self.rules is None
+
+    def deserves_close_look(self, span: Span) -> bool:
+        """Given a span with the cheap signals alone. It may also have been drawn at random."""
+        return bool(self.deserving([span])) or self.is_drawn(span.start_seconds)
+
+    def deserving(self, spans: Sequence[Span]) -> list[Span]:
+        """Of all first looks at an upload. One among many must rank higher, and many in a row less high."""
+        return list(spans) if self.rules is None else deserving(spans, self.rules, self.costly_signals)
+
+    def is_drawn(self, seconds: float) -> bool:
+        """Whether this time lies in the four seconds of every two minutes that get a close look in any case."""
+        block, place = divmod(int(seconds // DRAWN_SECONDS), _ONE_DRAWN_IN)
+        return int.from_bytes(hmac.digest(self.seed, b"%d" % block, "sha256")) % _ONE_DRAWN_IN == place
+
+
+@cache
+def look_key() -> str:
+    """The secret behind the draws. An uploader knows the bytes and the code, so those cannot be enough."""
+    made = secrets.token_hex()
+    try:
+        return (
+            os.environ.get("DEEPSIFT_LOOK_KEY")
+            or cached_file("look-key", lambda path: path.write_text(made)).read_text()
+        )
+    except OSError:  # a cache that is read-only
+        return made
