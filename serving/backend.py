@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.errors import ModelError
-from deepsift.serving.integers import in_integers, runs_in_integers
+from deepsift.serving.integers import in_integers, runs_in_integers, signed_is_exact
 from deepsift.serving.pretrained import converted
 from deepsift.serving.runtime import has_gpu, open_session, unpacked
 
@@ -65,7 +65,7 @@ class InProcessBackend:
 
     def _source(self, model: str) -> Path | bytes:
         if runs_in_integers(self._bundle, model) and not has_gpu():
-            return in_integers(self._bundle, model)
+            return in_integers(self._bundle, model, signed=signed_is_exact())
         if pretrained := self._bundle.pretrained.get(model):
             return unpacked(file := converted(pretrained), file.stem)
         weights = self._bundle.weights[model]

@@ -3,6 +3,7 @@
 import argparse
 
 from deepsift.pipelines.exits import DONE
+from deepsift.serving.integers import convert_for_any_processor
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.sources import storage
@@ -12,6 +13,7 @@ from deepsift.transforms.work import ScanSettings
 def prepare(arguments: argparse.Namespace) -> int:
     scanner = Scanner(ScanSettings(arguments.models))
     scanner.warm_up()
+    convert_for_any_processor(load_bundle(arguments.models))
     print(f"{arguments.models} is ready to scan offline (model version {scanner.work.model_version})")
     return DONE
 

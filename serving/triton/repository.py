@@ -21,7 +21,7 @@ def repository_files(bundle: Bundle, *, cpu: bool = False, python_backend: bool 
     """The relative name and content of each file. Other bundles' models can stay beside them."""
     for name in bundle.model_names:
         is_rounded = (cpu or python_backend) and runs_in_integers(bundle, name)
-        content = in_integers(bundle, name) if is_rounded else bundle.onnx(name)
+        content = in_integers(bundle, name, signed=False) if is_rounded else bundle.onnx(name)
         model, folder = _with_exact_outputs(content), served_name(bundle, name)
         yield f"{folder}/1/model.onnx", model.SerializeToString()
         if python_backend:

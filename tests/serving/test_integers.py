@@ -31,10 +31,11 @@ def logits(bundle):
 def test_only_a_model_that_the_bundle_names_is_rounded():
     (exact,) = open_session(BUNDLE.onnx(MODEL)).run(None, {"crops": CROPS})
     assert np.array_equal(logits(replace(BUNDLE, settings={})), exact)
-    assert 0 < np.abs(logits(BUNDLE) - exact).max() < 0.3
+    assert 0 < np.abs(logits(BUNDLE) - exact).max() < 0.2
 
 
 def test_a_server_on_a_cpu_rounds_alike_and_mixes_no_requests():
+    """It gets unsigned weights, whichever kind suits this processor."""
     (_, model), (_, config) = repository_files(BUNDLE, cpu=True)
     assert np.array_equal(open_session(model).run(None, {"crops": CROPS})[0], logits(BUNDLE))
     assert not text_format.Parse(config, ModelConfig()).HasField("dynamic_batching")
@@ -52,5 +53,5 @@ def test_a_cache_that_cannot_be_written_changes_no_value_and_no_logging(tmp_path
 def test_a_model_that_cannot_be_converted_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("DEEPSIFT_CACHE", str(tmp_path))
     with pytest.raises(ModelError, match=r"cannot convert the bundle's broken for the CPU: .*INVALID_PROTOBUF"):
-        in_integers(Bundle({"broken": Weights(b"no model", {})}), "broken")
+        in_integers(Bundle({"broken": Weights(b"no model", {})}), "broken", signed=True)
     assert not list(tmp_path.glob("*.onnx"))
