@@ -8,6 +8,7 @@ from deepsift.transforms.detectors.provenance.reading import C2PA, XMP
 from deepsift.transforms.detectors.provenance.stealth import hidden_texts
 from deepsift.transforms.detectors.provenance.tags import tag_declarations
 from deepsift.transforms.detectors.provenance.values import Declaration, Declarations, Extent
+from deepsift.transforms.detectors.provenance.watermark import watermarked_by
 from deepsift.transforms.detectors.provenance.xmp import xmp_declarations
 
 _PARSED_XMP_BYTES = 2**24
@@ -27,6 +28,8 @@ def read_declarations(file: BinaryIO) -> Declarations:
             found += tag_declarations(name, data.decode(errors="replace"))
     if not found:
         found = [said for text in hidden_texts(file) for said in tag_declarations("parameters", text)]
+    if not found and (generator := watermarked_by(file)):
+        found = [Declaration("watermark", Extent.GENERATED, generator)]
     manifest = None
     if store is not None:
         manifest, signed = read_manifest(file, store)

@@ -35,7 +35,7 @@ def hidden_texts(file: BinaryIO) -> Iterator[str]:
         image = open_with_pillow(file, kind)
         if image.mode not in ("RGBA", "RGB" if kind == "PNG" else None) or math.prod(image.size) > _MAX_PIXELS:
             return
-        if _shorten(image) and _signature(image):
+        if shorten(image, 8 * _SIGNATURE_BYTES) and _signature(image):
             image = open_with_pillow(file, kind)
         if signature := _signature(image):
             bits = int.from_bytes(_lowest_bits(image, _CHANNELS[signature], _HEADER_BYTES)[_SIGNATURE_BYTES:])
@@ -44,11 +44,11 @@ def hidden_texts(file: BinaryIO) -> Iterator[str]:
             yield (inflated(text, _MAX_TEXT_BYTES) if signature.endswith(b"comp") else text).decode(errors="replace")
 
 
-def _shorten(image: Pillow.Image) -> bool:
-    """Has a PNG decoded only as far down as a signature reaches, since few have one."""
+def shorten(image: Pillow.Image, rows: int) -> bool:
+    """Has a PNG decoded only so far down, since few hide anything."""
     if not isinstance(image, PngImageFile) or image.info.get("interlace"):
         return False
-    image.tile = [image.tile[0]._replace(extents=(0, 0, image.width, min(image.height, 8 * _SIGNATURE_BYTES)))]
+    image.tile = [image.tile[0]._replace(extents=(0, 0, image.width, min(image.height, rows)))]
     return True
 
 
