@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -19,7 +20,7 @@ pytest_plugins = ["tests.services", "tests.servers"]
 def scan():
     from deepsift.transforms import score_file
 
-    return score_file
+    return functools.partial(score_file, thorough=True)
 
 
 @pytest.fixture(scope="session")
