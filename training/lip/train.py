@@ -163,7 +163,7 @@ def _forged(talk: Talk, pairs: PairMaker, rng: Random) -> Talk:
 
 def _held_out_example(talk: Talk) -> HeldOutExample:
     def signals(models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
-        utterance = utterance_of(Speech(talk.window, talk.encoded), models)
+        utterance = utterance_of(Speech(talk.window, models, known=talk.encoded), models)
         speaker = find_speaker(utterance, [talk.footage])
         return judge(utterance, talk.footage, speaker[1], models, settings["lips"]).signals if speaker else []
 

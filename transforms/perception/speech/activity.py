@@ -21,6 +21,7 @@ class Step(NamedTuple):
     seconds: float
     samples: Samples
     is_speech: bool
+    chance: float
 
 
 def steps(sounds: Iterable[Sound]) -> Iterator[Step]:
@@ -38,6 +39,6 @@ def steps(sounds: Iterable[Sound]) -> Iterator[Step]:
         # The detector misses quiet speech, and a low volume must not hide a voice.
         gain = np.float32(_PEAK / max(np.abs(samples).max(), _PEAK / _MAX_GAIN))
         chances, hidden, cell = voice_activity().run(None, {"input": rows * gain, "h": hidden, "c": cell})
-        for index, chance in enumerate(chances):
+        for index, chance in enumerate(chances.tolist()):
             speaking = chance > (_STOP_BELOW if speaking else _START_ABOVE)
-            yield Step(start_seconds + index * STEP_SECONDS, rows[index, _CONTEXT_SAMPLES:], bool(speaking))
+            yield Step(start_seconds + index * STEP_SECONDS, rows[index, _CONTEXT_SAMPLES:], speaking, chance)

@@ -1,7 +1,7 @@
-"""Speech as detectors get it: windows in which both the voice detector and the encoder find a voice."""
+"""Speech as detectors get it: windows in which the voice detector is sure of a voice, or the encoder agrees."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from deepsift.serving.backend import Backend, Tensors
@@ -10,15 +10,26 @@ from deepsift.transforms.perception.speech.phonemes import Phone, find_phones
 from deepsift.transforms.perception.speech.windows import MIN_SECONDS, SpeechWindow, speech_windows
 
 _BLIP_SECONDS = 0.3
-# Snatches of an instrument can pass the voice detector, so the encoder must find speech too.
+# Snatches of an instrument can pass the voice detector, so unless that is sure, the encoder must find speech too.
+_SURE_FROM, _SURE_SECONDS = 0.95, 1.5
 _SPEECH_FROM, _SNATCH_FROM, _SNATCH_SECONDS = 0.05, 0.5, 1.0
 
 
 @dataclass(frozen=True)
 class Speech:
+    """What is costly about a window is computed when a detector first asks for it."""
+
     window: SpeechWindow
-    encoded: Tensors  # the speech encoder's outputs
+    models: Backend
     stream: int = 0
+    known: Tensors = field(default_factory=dict)  # `encoded`, once it is
+
+    @property
+    def encoded(self) -> Tensors:
+        """The speech encoder's outputs."""
+        if not self.known:
+            self.known.update(encode(self.window, self.models))
+        return self.known
 
     @cached_property
     def phones(self) -> list[Phone]:
@@ -32,16 +43,21 @@ class Listener:
 
     def speech_in(self, sounds: Iterable[Sound], stream: int) -> Iterator[Speech]:
         for window in speech_windows(sounds):
-            if window.spoken_seconds < _BLIP_SECONDS:
-                continue
-            encoded = encode(window, self._models)
-            if encoded["speech"].item() < (_SPEECH_FROM if window.spoken_seconds >= _SNATCH_SECONDS else _SNATCH_FROM):
+            speech = Speech(window, self._models, stream)
+            if window.spoken_seconds < (_BLIP_SECONDS if self.why_no_speech else MIN_SECONDS) or not _is_voice(speech):
                 continue
             if window.spoken_seconds < MIN_SECONDS:
                 self.why_no_speech = self.why_no_speech and "too_short"
             else:
                 self.why_no_speech = None
-                yield Speech(window, encoded, stream)
+                yield speech
+
+
+def _is_voice(speech: Speech) -> bool:
+    seconds = speech.window.spoken_seconds
+    if seconds >= _SURE_SECONDS and speech.window.chance >= _SURE_FROM:
+        return True
+    return bool(speech.encoded["speech"].item() >= (_SPEECH_FROM if seconds >= _SNATCH_SECONDS else _SNATCH_FROM))
 
 
 def encode(window: SpeechWindow, models: Backend) -> Tensors:

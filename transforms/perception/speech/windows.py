@@ -3,6 +3,7 @@
 Both give a corpus away, so a model that saw them would learn the corpus instead of the forgery.
 """
 
+import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -26,6 +27,7 @@ _LOUDNESS = 0.05
 class SpeechWindow:
     samples: Samples
     step_seconds: Array  # when each 32 ms of the samples was said
+    chance: float = 0.0  # of speech, in the voice detector's median step
 
     @property
     def start_seconds(self) -> float:
@@ -80,4 +82,5 @@ def _without_long_pauses(all_steps: Iterable[Step]) -> Iterator[Step]:
 
 def _window(spoken: list[Step]) -> SpeechWindow:
     samples = np.concatenate([step.samples for step in spoken])
-    return SpeechWindow(at_standard_loudness(samples), np.array([step.seconds for step in spoken]))
+    chance = statistics.median(step.chance for step in spoken)
+    return SpeechWindow(at_standard_loudness(samples), np.array([step.seconds for step in spoken]), chance)
