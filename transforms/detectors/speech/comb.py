@@ -7,8 +7,8 @@ import numpy as np
 
 from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.detectors.speech.cyclic import Agreement, agreement, oversampled
-from deepsift.transforms.detectors.speech.rates import VOCOS_RATE, candidates, octaves
-from deepsift.transforms.detectors.speech.whitening import whiten
+from deepsift.transforms.detectors.speech.rates import VOCOS_RATE, Candidate, candidates, octaves
+from deepsift.transforms.detectors.speech.whitening import White
 from deepsift.transforms.perception.speech.activity import STEP_SAMPLES, STEP_SECONDS
 from deepsift.transforms.perception.speech.windows import SpeechWindow
 
@@ -16,6 +16,7 @@ _HIGHEST_HERTZ = 7900
 _FEWEST_PAIRS = 3
 _MULTIPLE_CAP, _NEAR_CAP, _PAIR_CAP = 3.0, 6.0, 2.5
 _LINES_LEAK_FROM = 22.0
+_LINES_OVER_COMB = 1.0  # in genuine speech, since the rate is the best of several
 _FLOOR = -2.0
 
 
@@ -29,13 +30,33 @@ class Traces(NamedTuple):
     flutter: float  # in deviations: how the voice swells once in each of Vocos's frames
 
 
+class Search:
+    """In a few consecutive windows. Choosing the rates costs a quarter of the whole, and already gives a hint."""
+
+    def __init__(self, windows: Sequence[SpeechWindow]) -> None:
+        self._windows, self._white = windows, White(*unbroken(windows))
+        self._rates = candidates(self._white.everything)
+        # A loop, such as a clip played twice, may be longer than one window.
+        self._parts = [Search([window]) for window in windows] if not self._rates and len(windows) > 1 else []
+
+    def hints(self) -> list[float]:
+        """For each window, about what its comb would be, going by the steady lines alone."""
+        if self._parts:
+            return [hint for part in self._parts for hint in part.hints()]
+        return [max((rate.lines - _LINES_OVER_COMB for rate in self._rates), default=_FLOOR)] * len(self._windows)
+
+    def traces(self) -> list[Traces]:
+        if self._parts:
+            return [traces for part in self._parts for traces in part.traces()]
+        return _traces(self._windows, oversampled(self._white.voice()), self._rates)
+
+
 def traces_in(windows: Sequence[SpeechWindow]) -> list[Traces]:
-    """For each of a few consecutive windows, alone or compared with the others too, whichever shows more."""
-    white = whiten(*unbroken(windows))
-    rates = candidates(white.everything)
-    if not rates and len(windows) > 1:  # a loop, such as a clip played twice, may be longer than one window
-        return [traces for window in windows for traces in traces_in([window])]
-    fine = oversampled(white.voice)
+    return Search(windows).traces()
+
+
+def _traces(windows: Sequence[SpeechWindow], fine: Samples, rates: Sequence[Candidate]) -> list[Traces]:
+    """For each window, alone or compared with the others too, whichever shows more."""
     combs: list[list[Comb]] = [[Comb(_FLOOR, 0.0)] for _ in windows]
     flutters = [[_FLOOR] for _ in windows]
     for candidate in rates:

@@ -19,6 +19,7 @@ _NEAR_LAGS, _MIDDLE_LAGS, _LAGS = 12, 96, 352
 _BLOCK_SECONDS = 0.25
 _FAINTEST_BLOCK = 0.1  # of the mean energy
 _BEAT_FROM, _BEAT_OVER_NEIGHBOURS = 5.0, 2.0
+_NOTHING = 1e-7  # of the energy; where no two frames lie at a distance, rounding errors remain
 _NEIGHBOURS = np.arange(-8, 9) != 0  # frames; far enough to reach the next token of a slow model
 
 
@@ -78,11 +79,13 @@ def _beats(blocks: Array, numbers: Array) -> Array:
     A vocoder repeats waveforms too, but at many neighbouring distances, whereas a beat stands out at one.
     """
     _, frames, period = blocks.shape
-    rows = blocks.reshape(-1, period)
-    places = (numbers[:, None] * frames + np.arange(frames)).ravel()
-    distances, energies = np.abs(places[:, None] - places).ravel(), (rows**2).sum(axis=1)
-    sums = np.bincount(distances, (rows @ rows.T).ravel())
-    likeness = sums / np.sqrt(np.bincount(distances, np.outer(energies, energies).ravel()) * 2 / period + 1e-20)
+    placed = np.zeros((numbers[-1] + 1, frames, period), np.float32)
+    placed[numbers] = blocks
+    rows = placed.reshape(-1, period)
+    size, energies = fft.next_fast_len(2 * len(rows), real=True), (rows.astype(float) ** 2).sum(axis=1)
+    sums = fft.irfft((np.abs(fft.rfft(rows, size, axis=0)) ** 2).sum(axis=1), size)[: len(rows)]
+    chance = np.correlate(energies, energies, "full")[len(rows) - 1 :] / period
+    likeness = np.where(chance > _NOTHING * chance[0], sums / np.sqrt(chance + 1e-20), 0)
     likeness[: frames // 2] = 0
     neighbours = ndimage.maximum_filter(likeness, footprint=_NEIGHBOURS)
     beats = np.flatnonzero(likeness > np.maximum(_BEAT_FROM, _BEAT_OVER_NEIGHBOURS * neighbours)) / frames

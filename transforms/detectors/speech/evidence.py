@@ -8,7 +8,7 @@ from deepsift.transforms.common.arrays import Array, Image, Samples
 from deepsift.transforms.detectors.evidence import Case, Figure
 from deepsift.transforms.detectors.speech.lines import at_multiples, comb_of_lines, line_spectrum
 from deepsift.transforms.detectors.speech.rates import candidates
-from deepsift.transforms.detectors.speech.whitening import quietest_parts, whiten
+from deepsift.transforms.detectors.speech.whitening import White, quietest_parts
 
 _WIDTH, _HEIGHT = 480, 160
 _BRIGHTEST_DB = 25.0  # about the peaks of loud speech
@@ -36,7 +36,7 @@ def spectrogram_of(samples: Samples) -> Image:
 
 def comb_figures(samples: Samples) -> list[Figure]:
     """None for a comb that shows only in the voice's correlations, with no lines that an eye could find."""
-    white = whiten(samples / np.float32(max(float(samples.std()), 1e-9)), np.ones(len(samples), bool)).everything
+    white = White(samples / np.float32(max(float(samples.std()), 1e-9)), np.ones(len(samples), bool)).everything
     spectra = [line_spectrum(white), line_spectrum(quietest_parts(samples))]
     views = [(lines, found.rate) for found in candidates(white) for lines in spectra]
     if not (visible := [view for view in views if comb_of_lines(*view) >= _VISIBLE_FROM]):

@@ -1,5 +1,8 @@
 """Steady spectral lines, far narrower than any that a voice can hold."""
 
+import math
+
+import cv2
 import numpy as np
 from scipy import fft
 
@@ -15,23 +18,41 @@ _LINE_CAP = 12.0
 
 def line_spectrum(samples: Samples) -> Array:
     """From 0 Hz to half the sample rate, scaled so that noise has a mean and a deviation of 1."""
-    return lines_of(fft.rfft(samples, padded_size(samples)))
+    return lines_of(power_spectrum(samples, padded_size(samples)))
 
 
 def padded_size(samples: Samples) -> int:
     return 2 * int(fft.next_fast_len(len(samples), real=True))
 
 
-def lines_of(spectrum: Array) -> Array:
-    return np.asarray(over_local_level(spectrum.real**2 + spectrum.imag**2) * np.float32(np.log(2)))
+def power_spectrum(samples: Samples, size: int) -> Array:
+    """Of an even size. OpenCV takes half of SciPy's time."""
+    padded = np.zeros(size + 2, np.float32)
+    padded[1 : len(samples) + 1] = samples
+    cv2.dft(row := padded[None, 1:-1], row)  # it leaves out the imaginary parts at both ends, which are zero
+    np.square(padded, out=padded)
+    return np.asarray(padded[::2] + padded[1::2])
+
+
+def lines_of(power: Array) -> Array:
+    return np.asarray(over_local_level(power) * np.float32(np.log(2)))
 
 
 def over_local_level(power: Array) -> Array:
     """A spectrum from 0 Hz to half the sample rate, over its running median."""
     width = max(16, int(len(power) * _LEVEL_HERTZ / NYQUIST))
-    medians = np.median(power[: len(power) // width * width].reshape(-1, width)[:, ::2], axis=1)
-    local = np.interp(np.arange(len(power)), (np.arange(len(medians)) + 0.5) * width, medians)
-    return np.asarray(power / (local + 1e-20), np.float32)
+    medians = quantile(power[: len(power) // width * width].reshape(-1, width)[:, ::2], 0.5) + np.float32(1e-20)
+    knots = np.r_[medians[0], medians, medians[-1], medians[-1]][:, None]
+    ramp = np.arange(width, dtype=np.float32) / width
+    local = (knots[:-1] + np.diff(knots, axis=0) * ramp).ravel()[width // 2 :]
+    return np.asarray(power / local[: len(power)])
+
+
+def quantile(rows: Array, share: float) -> Array:
+    """Of each row. Sorting is vectorised, and so takes a fraction of the time of NumPy's own function."""
+    ordered, place = np.sort(np.ascontiguousarray(rows)), share * (rows.shape[1] - 1)
+    below, above = ordered[:, math.floor(place)], ordered[:, math.ceil(place)]
+    return np.asarray(below + (above - below) * (place % 1))
 
 
 def at_multiples(spectrum: Array, rate: float, offset_hertz: Array | float = 0.0) -> Array:

@@ -3,8 +3,8 @@
 import functools
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-from scipy import fft
 
 from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.detectors.speech.lines import (
@@ -15,6 +15,7 @@ from deepsift.transforms.detectors.speech.lines import (
     line_spectrum,
     over_local_level,
     padded_size,
+    power_spectrum,
 )
 
 VOCOS_RATE = 24_000 / 256
@@ -23,6 +24,8 @@ _USUAL_RATES = (50.0, 60.0, 62.5, 75.0, 80.0, 22_050 / 256)
 
 _SLOWEST, _FASTEST = 47.0, 108.0  # over an octave, so every rate has a multiple or a divisor here
 _STEP = 1e-5  # of the logarithm of a frequency
+_AXIS_STEPS = 2**19  # what the correlation wraps around falls below the lowest line
+_FIRST_LINE = int(np.ceil(np.log(LOWEST_LINE / _SLOWEST) / _STEP))
 _LAGS = 5
 _LINE_CAP = 6.0  # so that many faint lines outweigh a few strong ones
 _SIMPLE_UP_TO = 8  # a vocoder's other stages run at ratios of such small numbers
@@ -76,25 +79,36 @@ def _around(reach: float, count: int = 2) -> Array:
 def _lines_and_rhythms(white: Samples) -> Array:
     """Lines of the sound and of its products with itself, in deviations."""
     size = padded_size(white)
-    products = sum(np.abs(fft.rfft(white[lag:] * white[: len(white) - lag], size)) ** 2 for lag in range(_LAGS))
+    products = sum(power_spectrum(white[lag:] * white[: len(white) - lag], size) for lag in range(_LAGS))
     rhythms = (over_local_level(np.asarray(products)) - 1) * _LAGS**0.5
     lines = np.minimum(line_spectrum(white) + rhythms, _LINE_CAP)
-    return np.asarray((lines - lines.mean()) / (lines.std() + 1e-9), np.float32)
+    return np.asarray((lines - lines.mean()) / (lines.std() + 1e-9))
 
 
 def _fit_of_every_rate(lines: Array) -> tuple[Array, Array]:
     """On a logarithmic axis, summing the lines at each rate's multiples is one cross-correlation."""
-    hertz, teeth, counts = _grid()
-    on_axis = lines[(hertz * ((len(lines) - 1) / NYQUIST) + 0.5).astype(int)] * (hertz >= LOWEST_LINE)
-    sums = fft.irfft(fft.rfft(on_axis, 2 * (len(teeth) - 1)) * teeth)[: len(counts)]
-    return hertz[: len(counts)], sums / np.sqrt(counts)
+    rates, teeth, scales = _grid()
+    places = _places(len(lines))
+    on_axis = np.zeros_like(teeth)
+    on_axis[0, _FIRST_LINE : _FIRST_LINE + len(places)] = lines[places]
+    sums = cv2.idft(cv2.mulSpectrums(cv2.dft(on_axis), teeth, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
+    return rates, sums[0, : len(rates)] * scales
+
+
+@functools.lru_cache(maxsize=4)
+def _places(bins: int) -> Array:
+    """The bin of a spectrum at each step of the axis, from the lowest line on."""
+    return np.asarray(_axis(HIGHEST_LINE)[_FIRST_LINE:] * ((bins - 1) / NYQUIST) + 0.5).astype(int)
 
 
 @functools.cache
 def _grid() -> tuple[Array, Array, Array]:
-    """The axis, the conjugate spectrum of a comb on it, and each rate's number of lines."""
-    hertz = np.exp(np.arange(np.log(_SLOWEST), np.log(HIGHEST_LINE), _STEP))
-    rates = hertz[hertz < _FASTEST]
-    comb = np.zeros(2 * fft.next_fast_len((len(hertz) + len(rates)) // 2 + 1, real=True), np.float32)
-    comb[np.rint(np.log(np.arange(1, HIGHEST_LINE / _SLOWEST)) / _STEP).astype(int)] = 1
-    return hertz, fft.rfft(comb).conj(), (HIGHEST_LINE - LOWEST_LINE) / rates
+    """The rates, the spectrum of a comb on the axis, and what turns each rate's sum into deviations."""
+    rates, comb = _axis(_FASTEST), np.zeros((1, _AXIS_STEPS), np.float32)
+    comb[0, np.rint(np.log(np.arange(1, HIGHEST_LINE / _SLOWEST)) / _STEP).astype(int)] = 1
+    scales = np.sqrt(rates / (HIGHEST_LINE - LOWEST_LINE)) / _AXIS_STEPS
+    return rates, cv2.dft(comb), scales.astype(np.float32)
+
+
+def _axis(highest: float) -> Array:
+    return np.exp(np.arange(np.log(_SLOWEST), np.log(highest), _STEP))

@@ -1,65 +1,70 @@
 """Sound made white, so that faint structure weighs as much as the voice."""
 
-from typing import NamedTuple
-
+import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
 from deepsift.transforms.common.arrays import Array, Samples
-from deepsift.transforms.detectors.speech.lines import lines_of, padded_size
+from deepsift.transforms.detectors.speech.lines import lines_of, padded_size, quantile
 
 _HOP = 117  # whitening leaves a comb of its own, so its rate is one that no vocoder has
 _OVERLAP = 4
 _SIZE = _OVERLAP * _HOP
 _WINDOW = np.hanning(_SIZE + 1)[:-1].astype(np.float32)
-_FLOOR_PERCENTILE, _QUIETEST_PERCENTILE = 10, 3
+_FLOOR_SHARE, _QUIETEST_SHARE = 0.1, 0.03
 _TONE_GATE = 16.0  # times the tones, whose removal leaves a periodic rest; a cell this loud keeps a quarter
 _TONE_FROM = 7.0  # times the spectrum's local level
 
 
-class White(NamedTuple):
-    voice: Samples  # without steady tones, or what stands little above them
-    everything: Samples
+class White:
+    def __init__(self, samples: Samples, is_speech: Array) -> None:
+        self._length, self._spectra = len(samples), _stft(samples)
+        self._counted = _frames(is_speech)[:, :: _HOP - 1].min(axis=1, keepdims=True)
+        self._level = _level(self._spectra)
+        self.everything = _inverse_stft(self._spectra * (self._counted / np.sqrt(self._level)), self._length)
 
+    def voice(self) -> Samples:
+        """Without steady tones, or what stands little above them.
 
-def whiten(samples: Samples, is_speech: Array) -> White:
-    """Hum and whine are added at a steady level, whereas a vocoder's traces rise and fall with the voice."""
-    spectra = _stft(samples)
-    counted = _frames(is_speech)[:, :: _HOP - 1].min(axis=1, keepdims=True)
-    if not counted.any():
-        return White(np.zeros_like(samples), np.zeros_like(samples))
-    level = _level(spectra)
-    floor = np.percentile(level[counted[:, 0]], _FLOOR_PERCENTILE, axis=0).astype(np.float32)
-    everything = _inverse_stft(spectra * (counted / np.sqrt(level)), len(samples))
-    tones = _stft(_steady_tones(spectra, counted / (level + floor), len(samples)))
-    spectra = spectra - tones
-    level = _level(spectra)
-    gate = (level / (level + _TONE_GATE * _level(tones[::_OVERLAP]).mean(axis=0))) ** 2
-    return White(_inverse_stft(spectra * (counted * gate / np.sqrt(level)), len(samples)), everything)
+        Hum and whine are added at a steady level, whereas a vocoder's traces rise and fall with the voice.
+        """
+        counted = self._counted
+        if not counted.any():
+            return self.everything
+        floor = quantile(self._level[counted[:, 0]].T, _FLOOR_SHARE)
+        tones = _stft(_steady_tones(self._spectra, counted / (self._level + floor), self._length))
+        spectra = self._spectra - tones
+        level = _level(spectra)
+        gate = (level / (level + _TONE_GATE * _level(tones[::_OVERLAP]).mean(axis=0))) ** 2
+        return _inverse_stft(spectra * (counted * gate / np.sqrt(level)), self._length)
 
 
 def quietest_parts(samples: Samples) -> Samples:
     """The quieter a cell of the spectrogram, the more it weighs. That is where a faint steady line shows best."""
     spectra = _stft(samples / np.float32(max(float(samples.std()), 1e-9)))
     level = _level(spectra, 2)
-    weighted = spectra / np.maximum(level, np.percentile(level[::2], _QUIETEST_PERCENTILE, axis=0).astype(np.float32))
-    return _inverse_stft(weighted / (weighted.std(axis=0) + 1e-9), len(samples))
+    weights = 1 / np.maximum(level, quantile(level[::2].T, _QUIETEST_SHARE))
+    weighted = spectra * weights
+    return _inverse_stft(weighted * (1 / (np.sqrt(_power(weighted).mean(axis=0)) + 1e-9)), len(samples))
 
 
 def _steady_tones(spectra: Array, weights: Array, length: int) -> Samples:
     """A weighted least-squares estimate, which rests on the cells where the voice is quiet."""
     weighted = _inverse_stft(spectra * (weights / weights.mean(axis=0)), length)
     spectrum = fft.rfft(weighted, padded_size(weighted))
-    return np.asarray(fft.irfft(spectrum * ndimage.maximum_filter1d(lines_of(spectrum) > _TONE_FROM, 3))[:length])
+    is_tone = ndimage.maximum_filter1d(lines_of(_power(spectrum)) > _TONE_FROM, 3)
+    return np.asarray(fft.irfft(spectrum * is_tone)[:length])
 
 
 def _level(spectra: Array, reach: int = 1) -> Array:
     """The mean power around each cell. Running sums would leave rounding errors in the quiet ones."""
-    power, (frames, bins) = np.pad(spectra.real**2 + spectra.imag**2, reach, "edge"), spectra.shape
-    shifts = range(2 * reach + 1)
-    summed = np.asarray(sum(power[shift : shift + frames] for shift in shifts))
-    return np.asarray(sum(summed[:, shift : shift + bins] for shift in shifts) / len(shifts) ** 2 + 1e-7)
+    taps = np.full(2 * reach + 1, 1 / (2 * reach + 1), np.float32)
+    return np.asarray(cv2.sepFilter2D(_power(spectra), -1, taps, taps, delta=1e-7, borderType=cv2.BORDER_REPLICATE))
+
+
+def _power(spectra: Array) -> Array:
+    return np.asarray(np.abs(spectra) ** 2)
 
 
 def _frames(values: Array) -> Array:
