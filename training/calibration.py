@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sklearn.model_selection import GroupKFold
 
-from deepsift.training.fitting import FEWEST_GENUINE, Spans, evidence_of, fit_detector, floors_of
+from deepsift.training.fitting import FEWEST_GENUINE, Spans, evidence_of, fit_detector, floors_of, has_first_looks
 from deepsift.training.kinds import kinds_of
 from deepsift.training.labels import Example
 from deepsift.training.tails import count_needed
@@ -96,6 +96,10 @@ def calibrate(
             notes.append(
                 f"{target.name}: {count} genuine uploads are too few to show its share of the rate, {target.rate:.2%}, "
                 f"which takes {target.needed:,}; its threshold is extrapolated, and lies above all of them"
+            )
+        if has_first_looks(target.genuine):
+            notes.append(
+                f"{target.name}: some uploads had only a first look, so its rules keep their weights and scale"
             )
         floors = floors_of(target.detector, is_still=target.is_still)
         fakes, kinds = () if keep_weights else target.fakes, target.kinds.values()

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from deepsift.training.tails import count_needed, extrapolated, tail_scale, threshold_for, upper_half
 from deepsift.transforms.common.arrays import Array
-from deepsift.transforms.common.record import Span
+from deepsift.transforms.common.record import FIRST, Span
 from deepsift.transforms.common.signals import logit_of
 from deepsift.transforms.detectors.interface import Detector, known_detectors
 from deepsift.transforms.verdicts.fusion import mean_logits, weigh_runs
@@ -42,10 +42,12 @@ def fit_detector(
     """`kinds` are parts of `genuine`. Weights change only with enough `fakes`, and a rare rule not at all."""
     by_reason, levels = {}, {}
     flagging = sum(rule.flags for rule in rules.by_reason.values())
+    keeps_rules = has_first_looks(genuine)
     for name, rule in rules.by_reason.items():
         if standardised := _standardised(replace(_reweighed(rule, genuine, fakes), margin=0.0, tail=0.0), genuine):
+            standardised = replace(rule, margin=0.0) if keeps_rules else standardised
             values = _evidence(genuine, replace(rules, by_reason={name: replace(standardised, flags=True)}))
-            by_reason[name] = replace(standardised, tail=tail_scale(values))
+            by_reason[name] = standardised if keeps_rules else replace(standardised, tail=tail_scale(values))
             # Each rule gets an equal part of the rate, so one with a long tail does not raise the others' thresholds.
             levels[name] = extrapolated(values, rate / max(1, flagging))
     if not any(rule.flags for rule in by_reason.values()):
@@ -57,6 +59,14 @@ def fit_detector(
     levels = _levels(rules) | _levels(replace(together, threshold=threshold))
     rules = _with_levels(replace(rules, by_reason={**rules.by_reason, **by_reason}), levels, floors)
     return replace(rules, slope=_slope(rules.threshold, *(_evidence(uploads, rules) for uploads in (genuine, fakes))))
+
+
+def has_first_looks(uploads: Sequence[Spans]) -> bool:
+    """Then only the thresholds can be fitted, which lie among the close looks.
+
+    First looks are noisier and lack signals, and the close ones were chosen for being high. So neither shows the usual.
+    """
+    return any(span.look == FIRST for spans in uploads for span in spans)
 
 
 def evidence_of(spans: Spans, rules: DetectorPolicy) -> float | None:

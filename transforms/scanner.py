@@ -26,9 +26,10 @@ from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.common.errors import ErrorCode, UploadError
 from deepsift.transforms.common.record import Attribute, Record, Status
 from deepsift.transforms.common.timing import StageTimes
-from deepsift.transforms.detectors.analysis import Analysis, UnsettledError, analyse, media_type_of, not_run
-from deepsift.transforms.detectors.attention import Attention
+from deepsift.transforms.detectors.analysis import Analysis, analyse, media_type_of, not_run
+from deepsift.transforms.detectors.attention import Attention, UnsettledError
 from deepsift.transforms.detectors.interface import detector_named
+from deepsift.transforms.fingerprints.fingerprinter import Fingerprinter
 from deepsift.transforms.media.decoder import Decoder, Media
 from deepsift.transforms.sources.content import Content, HeldUpload
 from deepsift.transforms.sources.upload import MISSING, Upload, as_text
@@ -149,7 +150,8 @@ class Scanner:
             for detector in detectors if seed else ():
                 rules = self.work.policy.detectors[detector.branch].for_media(media_type_of(media.header))
                 detector.attention = Attention(rules, detector.costly_signals, seed or b"")
-            return analyse(media, detectors, self.models, self._limits, times)
+            is_narrowed = len(detectors) < len(self.work.policy.detectors)  # and so may read only a part
+            return analyse(media, detectors, self.models, self._limits, times, None if is_narrowed else Fingerprinter())
 
         if not self.work.thorough:
             file.seek(0)

@@ -57,7 +57,7 @@ class Work:
             policy,
             tuple(name for name in policy.detectors if name in chosen),
             settings.limits.duration_seconds,
-            settings.thorough,
+            settings.thorough or bool(settings.switches),  # which only close looks heed
         )
 
     def scope(self, *, was_cut: bool) -> str | None:
@@ -72,7 +72,7 @@ class Work:
         return any(scan_id in stored_ids for scan_id in self.settling_ids(upload))
 
     def settling_ids(self, upload: Upload) -> Iterator[str]:
-        """The ids of the rows that cover this work: its own, and those of a thorough scan or one with every detector."""
+        """The ids of the rows that cover this work: its own, and those that are thorough or have every detector."""
         return (work.scan_id(upload, scope) for work in self._covering_works for scope in self._covering_scopes)
 
     @cached_property

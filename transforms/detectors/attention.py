@@ -17,6 +17,10 @@ DRAWN_SECONDS = 4.0
 _ONE_DRAWN_IN = 30
 
 
+class UnsettledError(Exception):
+    """Only a thorough scan can judge the upload."""
+
+
 @dataclass(frozen=True)
 class Attention:
     """Without rules, everything gets a close look."""

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from deepsift.serving.backend import Backend
 from deepsift.serving.errors import ModelError
 from deepsift.transforms import detectors
-from deepsift.transforms.common.record import Abstention, Fact, Record, Segment, Span
+from deepsift.transforms.common.record import Abstention, Fact, Record, Segment, Signal, Span
 from deepsift.transforms.detectors.attention import Attention
 from deepsift.transforms.media.values import Sound
+from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.speech.listener import Speech
@@ -47,6 +48,20 @@ class Findings:
     abstentions: Sequence[Abstention] = ()
     facts: Sequence[Fact] = ()
     events: Sequence[Segment] = ()  # times that one signal marks, whatever the verdict
+
+
+class FirstLook:
+    """A detector's cheap signals in one burst of frames. They choose what `on_frame` gets, and never flag."""
+
+    def __init__(self, detector: "Detector") -> None:
+        self.models, self.settings, self.obstacles = detector.models, detector.settings, detector.obstacles
+
+    def on_frame(self, scene: Scene) -> None:
+        """Each frame of the burst. Two are sampled."""
+
+    def finish(self) -> Mapping[Track | None, list[Signal]]:
+        """By face, or under None for the whole picture."""
+        return {}
 
 
 class Detector:
@@ -90,8 +105,12 @@ class Detector:
     def on_speech(self, speech: Speech) -> None:
         """About four seconds of speech, without its pauses."""
 
+    def first_look(self) -> FirstLook:
+        """A new one for each burst of a video, unless the scan is thorough."""
+        return FirstLook(self)
+
     def on_frame(self, scene: Scene) -> None:
-        """Every frame of every picture track. A still has one."""
+        """Every frame of every picture track, or of the stretches that first looks chose. A still has one."""
 
     def finish(self, perceived: Perceived) -> Findings:
         raise NotImplementedError

@@ -2,8 +2,9 @@
 
 import collections
 import contextlib
+import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, BinaryIO, TypeVar, get_type_hints
@@ -23,6 +24,7 @@ from deepsift.transforms.media.values import (
     Region,
     Size,
     Sound,
+    Stretch,
 )
 
 T = TypeVar("T")
@@ -39,11 +41,12 @@ _MAY_BE_THE_MACHINES_FAULT = {
 
 
 class Media:
-    """An open upload. Read one track at a time, each at most once; any may be left out."""
+    """An open upload. Read one track at a time, each once unless it is rewound; any may be left out."""
 
     def __init__(self, decoding: Caller, launcher: Callable[[], Launcher], file: IO[bytes], limits: Limits) -> None:
         self._decoding, self._launcher, self._file, self._limits = decoding, launcher, file, limits
         self._recent = collections.deque([Frame(0.0, 0, 0)])
+        self._stretches: float = 1  # how many were asked for
         self.ran_out_of_time = False
         self.header: Header = decoding.call(Header, "header")
         tracks = max(len(self.header.video_tracks), len(self.header.audio_tracks))
@@ -77,6 +80,11 @@ class Media:
             latest = max(latest, sound.end_seconds)
             yield sound
 
+    def rewind(self, track: int, *, in_bursts: bool = False, stretches: Sequence[Stretch] | None = None) -> None:
+        """So that `frames` gives all, only these stretches, or bursts and what is decoded between them anyway."""
+        self._decoding.call(None, "rewind", track, in_bursts, stretches)
+        self._stretches = math.inf if in_bursts else 1 if stretches is None else len(stretches)
+
     def frames(self, track: int = 0) -> Iterator[Frame]:
         most_pixels = self._limits.pixels * MAX_PIXEL_ASPECT
         frames = self._until_deadline(Frame, "next_frame", track)
@@ -84,6 +92,7 @@ class Media:
             earliest = self._recent[-1].seconds if number else 0
             is_in_time = earliest <= frame.seconds <= self._limits.duration_seconds
             self._decoding.expect(is_in_time and frame.width * frame.height <= most_pixels, "a frame")
+            self._decoding.expect((frame.stretch or 0) < self._stretches, "a stretch")
             if not number:
                 self._recent.clear()
             self._recent.append(frame)

@@ -17,6 +17,7 @@ from deepsift.transforms.media.tracks import Note
 _BARE_SOUND = {"mp3", "aac", "loas", "ac3", "eac3", "dts", "amr"}
 _MPEG_SYSTEMS = {"mpegts", "mpeg"}
 _MAY_JUMP = {*_MPEG_SYSTEMS, "ogg", "wtv", "flv", "live_flv"}
+_TIMES_EVERY_PACKET = {"mov", "matroska", "flv", "mpegts"}
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 _FORGIVEN_AUDIO_PACKETS = 2  # a recording may begin and end in the middle of one
 _SPARE_BYTES = 2**25
@@ -32,6 +33,7 @@ class Pass:
         self._demuxer = demuxer_of(self.container)
         # FFmpeg makes up the times of a bare stream from its first sample rate, which may change.
         self.has_times = self._demuxer not in _BARE_SOUND
+        self.times_every_packet = self._demuxer in _TIMES_EVERY_PACKET
         self.origin_seconds = (self.container.start_time or 0) / av.time_base
         self._clock = Clock(self.origin_seconds, may_jump=self._demuxer in _MAY_JUMP)
 
@@ -44,14 +46,12 @@ class Pass:
         for _ in self._clock.restamped(self._packets()):
             pass
 
-    def frames(self, index: int) -> Iterator[Any]:
-        """The sound frames of a stream. Damage is noted and stepped over."""
+    def frames(self, index: int, chosen: Callable[[Iterator[Packet]], Iterator[Packet]] = iter) -> Iterator[Any]:
+        """The sound frames in the `chosen` packets of a stream. Damage is noted and stepped over."""
         stream = self.container.streams[index]
         stream.codec_context.thread_count = 1
         packets = good = bad = 0
-        for packet in self._clock.restamped(self._packets()):
-            if packet.stream.index != index:
-                continue
+        for packet in chosen(each for each in self._clock.restamped(self._packets()) if each.stream.index == index):
             packets += bool(packet.size)
             try:
                 frames = packet.decode()

@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
@@ -16,6 +16,8 @@ from deepsift.transforms.media.decoding import Pass
 from deepsift.transforms.media.joins import split
 from deepsift.transforms.media.parts import Part
 from deepsift.transforms.media.pictures import Display, deinterlaced
+from deepsift.transforms.media.schedules import Bursts, Schedule
+from deepsift.transforms.media.skipping import Skipper
 from deepsift.transforms.media.sounds import sounds
 from deepsift.transforms.media.tracks import crop_of, picture_streams, sound_streams
 from deepsift.transforms.media.values import (
@@ -26,6 +28,7 @@ from deepsift.transforms.media.values import (
     Region,
     Size,
     Sound,
+    Stretch,
     VideoTrack,
 )
 
@@ -64,7 +67,11 @@ class Streams:
         self._frames = [self._decode_frames(track) for track in range(len(self._video_tracks))]
 
     def header(self) -> Header:
-        return Header(tuple(self._video_tracks), tuple(self._audio_tracks))
+        return Header(tuple(self._video_tracks), tuple(self._audio_tracks), can_skip=True)
+
+    def rewind(self, track: int, in_bursts: bool, stretches: Sequence[Stretch] | None) -> None:
+        schedule = Bursts() if in_bursts else None if stretches is None else Schedule(stretches)
+        self._frames[track] = self._decode_frames(track, schedule)
 
     def next_sound(self, track: int) -> Sound | None:
         return next(self._sounds[track], None)
@@ -128,7 +135,7 @@ class Streams:
             self._measured.audio_seconds = max(self._measured.audio_seconds or 0, sound.end_seconds)
             yield sound
 
-    def _decode_frames(self, track: int) -> Iterator[Frame]:
+    def _decode_frames(self, track: int, schedule: Schedule | None = None) -> Iterator[Frame]:
         measured = self._measured
         usual_seconds = 1 / (self._video_tracks[track].claimed_frame_rate or _DEFAULT_FRAME_RATE)
 
@@ -140,7 +147,16 @@ class Streams:
         for opened, index in self._passes("video", track, timeline):
             stream, display = cast(av.VideoStream, opened.container.streams[index]), None
             crop = crop_of(opened.container, index)
-            for seconds, frame in timeline.timed(opened, deinterlaced(opened.frames(index))):
+            frames = opened.frames(index)
+            if schedule and opened.times_every_packet:
+                skipper = Skipper(stream, schedule, timeline.origin(opened), self._limits.duration_seconds, measured)
+                frames = skipper.checked(opened.frames(index, skipper.packets))
+            for seconds, frame in timeline.timed(opened, deinterlaced(frames)):
+                if schedule and not opened.times_every_packet:
+                    schedule.see(seconds, frame.key_frame, 0)
+                stretch = schedule.stretch_at(seconds) if schedule else 0
+                if stretch is None and not isinstance(schedule, Bursts):
+                    continue
                 if display is None or display.coded_size != (frame.width, frame.height):
                     if error := pixel_error(frame.width, frame.height, self._limits.pixels):
                         raise error
@@ -153,7 +169,7 @@ class Streams:
                 self._recent.append((display, frame))
                 while len(self._recent) > kept_frames(*display.size):
                     self._recent.popleft()
-                yield Frame(seconds, *display.size)
+                yield Frame(seconds, *display.size, stretch)
 
     def _passes(self, kind: str, track: int, timeline: "_Timeline") -> Iterator[tuple[Pass, int]]:
         """A pass over each part that has the track, with its stream there. Every track starts a part at one time."""
@@ -177,8 +193,12 @@ class _Timeline:
         self._part_seconds = self._last_seconds = self.end_seconds = 0.0
         self.is_cut = False
 
+    def origin(self, opened: Pass) -> float:
+        """The time on the part's own clock at which the upload began."""
+        return opened.origin_seconds - self._part_seconds
+
     def timed(self, opened: Pass, frames: Iterator[Any]) -> Iterator[tuple[float, Any]]:
-        origin = opened.origin_seconds - self._part_seconds
+        origin = self.origin(opened)
         for frame in frames:
             seconds = frame.time - origin if opened.has_times and frame.time is not None else self.end_seconds
             if seconds < self._last_seconds - 1:  # presentation times that jump while the decoding times do not

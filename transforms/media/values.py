@@ -10,9 +10,13 @@ from deepsift.transforms.common.errors import UploadError
 
 SAMPLE_RATE = 16_000
 MAX_PIXEL_ASPECT = 4
+BURST_SECONDS = 0.42
+LONGEST_GAP_SECONDS = 5.0  # from the start of one burst to that of the next
+FOLLOWED_SECONDS = 30.0  # in which a first look skips no group of pictures, so that short copies can be matched
 
 Size = tuple[int, int]  # width, height
 Region = tuple[int, int, int, int]  # left, top, right, bottom, in displayed pixels
+Stretch = tuple[float, float]  # start and end, in seconds
 
 Name = Annotated[str, Meta(max_length=80, pattern=r"^[ -~]*\Z")]
 Amount = Annotated[float, Meta(ge=0)]
@@ -47,6 +51,7 @@ class Header:
     video_tracks: tuple[VideoTrack, ...] = ()
     audio_tracks: tuple[AudioTrack, ...] = ()
     is_still: bool = False
+    can_skip: bool = False  # whether its pictures can be read in part, and again
 
     @property
     def video_codec(self) -> str | None:
@@ -78,6 +83,7 @@ class Frame:
     seconds: float
     width: Side
     height: Side
+    stretch: Count | None = 0  # which of those that were asked for it lies in
 
 
 @dataclass
@@ -90,6 +96,7 @@ class Measurements:
     height: Side | None = None
     frames: Count = 0
     problem: UploadError | None = None
+    needs_every_frame: bool = False  # since skipping some cannot be trusted
 
     def note(self, problem: UploadError) -> None:
         self.problem = self.problem or problem

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,7 @@ from deepsift.transforms.media.lazy_image import LazyImage
 from deepsift.transforms.media.values import Frame, Region, Size
 from deepsift.transforms.perception.faces.cover import Cover
 from deepsift.transforms.perception.faces.finder import FaceFinder
-from deepsift.transforms.perception.faces.sampling import FrameSampler
+from deepsift.transforms.perception.faces.sampling import BurstSampler, FrameSampler
 from deepsift.transforms.perception.faces.tracks import Track
 
 
@@ -34,6 +35,11 @@ class Scene:
     @property
     def seconds(self) -> float:
         return self._recent[0].seconds
+
+    @property
+    def stretch(self) -> int | None:
+        """Which burst or longer stretch of unbroken frames it lies in. None between bursts."""
+        return self._recent[0].stretch
 
     @property
     def earlier_seconds(self) -> list[float]:
@@ -80,13 +86,21 @@ class Scene:
             return cv2.resize(self._media.luma(region, step), size, interpolation=cv2.INTER_AREA)
 
 
-def scenes(media: Media, finder: FaceFinder, times: StageTimes) -> Iterator[Scene]:
-    for stream, track in enumerate(media.header.video_tracks):
-        sampler = FrameSampler(track.claimed_frame_rate)
+def scenes(
+    media: Media, stream: int, finder: FaceFinder, times: StageTimes, *, in_bursts: bool = False
+) -> Iterator[Scene]:
+    """Tracks run on from burst to burst, but end with each longer stretch."""
+    frames, bursts = times.while_producing("decode", media.frames(stream)), BurstSampler()
+    for stretch, of_stretch in itertools.groupby(frames, lambda frame: frame.stretch):
+        sampler = FrameSampler(media.header.video_tracks[stream].claimed_frame_rate)
         recent: collections.deque[Frame] = collections.deque()
-        for frame in times.while_producing("decode", media.frames(stream)):
+        for frame in of_stretch:
             recent.appendleft(frame)
             while len(recent) > kept_frames(frame.width, frame.height):
                 recent.pop()
-            yield Scene(stream, sampler.takes(frame.seconds), tuple(recent), media, finder, times)
-        finder.end_stream()
+            seconds = frame.seconds
+            is_sampled = bursts.takes(seconds, stretch, finder.has_faces) if in_bursts else sampler.takes(seconds)
+            yield Scene(stream, is_sampled, tuple(recent), media, finder, times)
+        if not in_bursts:
+            finder.end_stream()
+    finder.end_stream()

@@ -15,6 +15,7 @@ from deepsift.transforms.common.record import (
     FIRST,
     Abstention,
     DetectorScore,
+    Look,
     Record,
     Segment,
     Signal,
@@ -59,7 +60,7 @@ def apply_policy(record: Record, policy: Policy) -> Record:
         spans = [span for span in record.spans if span.branch == detector]
         rules, runs = _rules(record, detector, policy), runs_of_detector(record, detector, policy)
         signals += (_mean_signals(spans) | _mean_signals(runs[-1].spans if runs else [])).values()
-        if runs and rules and runs[-1].score < FLAGGED_FROM and is_unsettled(spans, rules):
+        if runs and rules and runs[-1].score < FLAGGED_FROM and is_unsettled(detector, spans, record.looks, rules):
             abstentions.append(Abstention(detector, NEEDS_CLOSE_LOOK))
             is_open = True
         elif runs and rules:
@@ -115,9 +116,9 @@ def weigh_runs(spans: Sequence[Span], rules: DetectorPolicy) -> Iterator[Run]:
                     yield Run(run, reason, mean, score)
 
 
-def is_unsettled(spans: Sequence[Span], rules: DetectorPolicy) -> bool:
-    """Whether one detector came near its threshold, and yet gave a part of the upload only a first look."""
-    if not any(span.look == FIRST for span in spans):
+def is_unsettled(detector: str, spans: Sequence[Span], looks: Sequence[Look], rules: DetectorPolicy) -> bool:
+    """Whether the detector came near its threshold, and yet gave a part of the upload only a first look."""
+    if not any(look.look == FIRST and look.branch == detector for look in looks):
         return False
     found = [(run.reason, run.evidence) for run in weigh_runs(spans, rules)]
     # A close look that was drawn at random is one span, whose neighbours may have been made to pass.

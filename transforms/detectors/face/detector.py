@@ -8,10 +8,11 @@ import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.common.record import Abstention, Record, Signal, Span
-from deepsift.transforms.detectors.face.motion import frames_in_a_row, motion_of
-from deepsift.transforms.detectors.face.samples import Sample, close_up_of, span_signals
+from deepsift.transforms.detectors.face.first_look import FaceFirstLook
+from deepsift.transforms.detectors.face.motion import frames_in_a_row
+from deepsift.transforms.detectors.face.samples import Sample, sample_of, span_signals
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
-from deepsift.transforms.detectors.face.views import COVERED, clear_crop, is_grainy
+from deepsift.transforms.detectors.face.views import COVERED, is_grainy
 from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.faces.tracks import Track
@@ -80,6 +81,9 @@ class FaceDetector(Detector):
         self._withheld: set[str] = set()
         self._once_skipped: set[Track] = set()
 
+    def first_look(self) -> FaceFirstLook:
+        return FaceFirstLook(self)
+
     def on_frame(self, scene: Scene) -> None:
         for sample in self._latest:
             if len(sample.crops) < len(self._flips):
@@ -90,21 +94,14 @@ class FaceDetector(Detector):
         self._score_ended_tracks()
         earlier = [scene.earlier(back) for back in range(_NEIGHBOURS, 0, -1)] if self._augment and faces else []
         run = frames_in_a_row(scene) if faces else []
-        for track, cover in scene.covers.items():
-            landmarks = faces[track]
-            if isinstance(crop := clear_crop(scene.picture, landmarks, cover), str):
+        for track in faces:
+            sample = sample_of(scene, track, run, self._waiting.get(track, []), self.settings, earlier)
+            if isinstance(sample, str):
                 self._once_skipped.add(track)
-                self.obstacles[crop] += 1
+                self.obstacles[sample] += 1
                 continue
-            waiting = self._waiting[track]
-            last = waiting[-1].motion if waiting else None
-            motion = motion_of(scene.seconds, run, landmarks, cover, last) if run else None
-            close_up = close_up_of(len(waiting), scene.picture, landmarks, cover, self.settings)
-            waiting.append(Sample(scene.seconds, landmarks, cover, motion, close_up, []))
-            for picture in earlier:
-                waiting[-1].add(picture)
-            waiting[-1].crops.append(crop)
-            self._latest.append(waiting[-1])
+            (waiting := self._waiting[track]).append(sample)
+            self._latest.append(sample)
             if len(waiting) == SPAN_CROPS + _SHORTEST_TAIL_CROPS:
                 self._score(track, waiting[:SPAN_CROPS], waiting[SPAN_CROPS].seconds)
                 del waiting[:SPAN_CROPS]

@@ -9,12 +9,14 @@ from deepsift.serving.backend import Backend
 from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.common.record import Signal
 from deepsift.transforms.detectors.face.jitter import jitter_signals
-from deepsift.transforms.detectors.face.motion import Motion
+from deepsift.transforms.detectors.face.motion import Motion, motion_of
 from deepsift.transforms.detectors.face.scoring import score_close_ups, score_crops
-from deepsift.transforms.detectors.face.views import close_up_square
+from deepsift.transforms.detectors.face.views import clear_crop, close_up_square
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
+from deepsift.transforms.perception.faces.tracks import Track
+from deepsift.transforms.perception.scenes import Scene
 
 CLOSE_UP_EVERY = 2  # samples
 
@@ -29,6 +31,27 @@ class Sample(NamedTuple):
 
     def add(self, picture: Picture) -> None:
         self.crops.append(cut_uncovered(picture, face_square(self.landmarks), FACE_PIXELS, self.cover))
+
+
+def sample_of(
+    scene: Scene,
+    track: Track,
+    run: Sequence[Picture],
+    before: Sequence[Sample],
+    settings: Mapping[str, Any],
+    shifted: Sequence[Picture] = (),
+) -> Sample | str:
+    """The one that follows `before` in a span, or the reason to abstain. `run` is from `frames_in_a_row`."""
+    landmarks, cover = scene.faces[track], scene.covers[track]
+    if isinstance(crop := clear_crop(scene.picture, landmarks, cover), str):
+        return crop
+    motion = motion_of(scene.seconds, run, landmarks, cover, before[-1].motion if before else None) if run else None
+    close_up = close_up_of(len(before), scene.picture, landmarks, cover, settings)
+    sample = Sample(scene.seconds, landmarks, cover, motion, close_up, [])
+    for picture in shifted:
+        sample.add(picture)
+    sample.crops.append(crop)
+    return sample
 
 
 def span_signals(

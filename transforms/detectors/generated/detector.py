@@ -9,7 +9,7 @@ import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.common.arrays import Array
-from deepsift.transforms.common.record import Span
+from deepsift.transforms.common.record import Signal, Span
 from deepsift.transforms.common.signals import signals_from
 from deepsift.transforms.detectors.generated.fine_lattice import fine_strength
 from deepsift.transforms.detectors.generated.framing import inner_picture
@@ -22,10 +22,11 @@ from deepsift.transforms.detectors.generated.lattice import (
 )
 from deepsift.transforms.detectors.generated.layers import FrameSums, is_blank, is_due, is_sharp, window_of
 from deepsift.transforms.detectors.generated.patches import patch_logits, patches_of
-from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
+from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings, FirstLook
 from deepsift.transforms.media.lazy_image import Picture, part_of
 from deepsift.transforms.media.values import Region
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
+from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
 from deepsift.transforms.perception.summary import Perceived
 
@@ -43,6 +44,29 @@ class _Stretch:
     window: Region | None
     last_seconds: float = -np.inf
     sums: FrameSums = field(default_factory=FrameSums)
+
+
+class _FirstLook(FirstLook):
+    """The lattice in the frames of one burst."""
+
+    def __init__(self, detector: Detector) -> None:
+        super().__init__(detector)
+        self._sums, self._frames = FrameSums(), 0
+        self._shape: tuple[int, int] | None = None
+        self._window: Region | None = None
+
+    def on_frame(self, scene: Scene) -> None:
+        if self._shape is None:
+            self._shape, self._window = scene.picture.shape, window_of(scene.picture.shape, is_still=False)
+        if self._window and scene.picture.shape == self._shape and not is_blank(luma := scene.luma(self._window)):
+            self._sums.add(luma, self._frames)
+        self._frames += 1
+
+    def finish(self) -> Mapping[Track | None, list[Signal]]:
+        if isinstance(logits := _lattice_logits(self._sums) if self._window else "picture_too_small", str):
+            self.obstacles[logits] += 1
+            return {}
+        return {None: signals_from(**logits)}
 
 
 class GeneratedDetector(Detector):
@@ -85,6 +109,9 @@ class GeneratedDetector(Detector):
         self._waiting: list[_Stretch] = []  # the latest, and the one before it, which a short rest joins
         self._frames = self._frames_taken = 0
         self._spans: list[Span] = []
+
+    def first_look(self) -> FirstLook:
+        return _FirstLook(self)
 
     def on_frame(self, scene: Scene) -> None:
         if scene.is_still:

@@ -1,5 +1,6 @@
 """The lip detector: follows the largest faces through every frame in which something is said."""
 
+import bisect
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -9,8 +10,9 @@ from deepsift.serving.backend import Backend
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import Abstention, Fact, Segment, Span
 from deepsift.transforms.common.signals import sigmoid
-from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
+from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings, FirstLook
 from deepsift.transforms.detectors.lip.facts import sound_facts
+from deepsift.transforms.detectors.lip.first_look import LipFirstLook
 from deepsift.transforms.detectors.lip.follow import NO_SPEAKER, MouthFollower
 from deepsift.transforms.detectors.lip.judge import Footage, Judgement, find_speaker, judge
 from deepsift.transforms.detectors.lip.synchrony import MAX_OFFSET_SECONDS
@@ -31,6 +33,7 @@ class LipDetector(Detector):
     branch = "lip"
     networks = ("speech_encoder", "lip_predictor", "voice_embedder", "face_embedder", "mouth_encoder", "lip_sub_models")
     looks_at_faces = True
+    costly_signals = ("lip_look", "lip_sync", "lip_closure", "lip_modality", "lip_emotion")
     cost = Cost(video_second=0.13, megapixel_second=0.015)
     explanation = Explanation(
         "the mouth looks regenerated or does not move with the speech",
@@ -81,6 +84,9 @@ class LipDetector(Detector):
             self._sound_stream = speech.stream
             self._spool.add(speech)
             self._spoken.append(step_seconds(speech.window, speech.encoded))
+
+    def first_look(self) -> FirstLook:
+        return LipFirstLook(self, self._is_ever_spoken) if self._spoken else FirstLook(self)
 
     def on_frame(self, scene: Scene) -> None:
         if scene.stream != self._picture_stream:
@@ -137,6 +143,10 @@ class LipDetector(Detector):
 
     def _is_spoken(self, seconds: float) -> bool:
         return any(np.abs(spoken - seconds).min() <= _MARGIN_SECONDS for spoken in self._ahead(2))
+
+    def _is_ever_spoken(self, seconds: float) -> bool:
+        at = bisect.bisect_left(self._spoken, seconds - _MARGIN_SECONDS, key=lambda spoken: spoken[-1])
+        return any(np.abs(spoken - seconds).min() <= _MARGIN_SECONDS for spoken in self._spoken[at : at + 2])
 
     def _judge_until(self, seconds: float) -> None:
         while (ahead := self._ahead(2)) and seconds > ahead[0][-1] + _MARGIN_SECONDS:

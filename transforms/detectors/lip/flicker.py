@@ -8,19 +8,18 @@ import numpy as np
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.perception.faces.change import MAX_FRAME_SECONDS, Change, GreyFace, blurred
 
-_FEWEST_FRAMES, _MOST_FRAMES = 9, 24
 _NOISE, _COARSE_NOISE, _FINE_NOISE = 0.3, 0.1, 0.2  # grey levels
 _SIGNALS = ("lip_flicker", "lip_shimmer")
 _EVEN, _LOGITS_PER_UNIT = (0.62, 0.15), (5.5, 4.0)  # genuine mouths get about -1.5, with a deviation of 1
 
 
-def flicker_logits(seconds: Array, faces: Sequence[GreyFace]) -> dict[str, float]:
+def flicker_logits(seconds: Array, faces: Sequence[GreyFace], fewest: int = 9, most: int = 24) -> dict[str, float]:
     """There are none if too few frames follow each other closely."""
     is_close = np.diff(seconds) <= MAX_FRAME_SECONDS
     middles = np.flatnonzero(is_close[:-1] & is_close[1:]) + 1
-    if len(middles) < _FEWEST_FRAMES:
+    if len(middles) < fewest:
         return {}
-    chosen = [part[0] for part in np.array_split(middles, min(_MOST_FRAMES, len(middles)))]
+    chosen = [part[0] for part in np.array_split(middles, min(most, len(middles)))]
     medians = np.median([_flickers(Change(*faces[middle - 1 : middle + 2])) for middle in chosen], axis=0)
     return dict(zip(_SIGNALS, ((medians - _EVEN) * _LOGITS_PER_UNIT).tolist(), strict=True))
 

@@ -43,6 +43,11 @@ class MouthFollower:
             return COVERED if covers[large[0]].hides_mouth else NO_SPEAKER
         return next(iter(obstacles.values()), None)
 
+    @property
+    def chosen(self) -> list[tuple[Track, Array, Cover]]:
+        """With their latest landmarks."""
+        return [(track, landmarks, self._covers[track]) for track, landmarks in self._landmarks.items()]
+
     def follow(self, scene: Scene) -> None:
         if scene.seconds - self._last_seconds < MIN_FRAME_SECONDS:
             return

@@ -19,7 +19,7 @@ class FaceFinder:
         self._search, self._tracker = FaceSearch(), Tracker()
         self.covers = CoverFinder()
         self._confirmed: list[Track] = []
-        self._saw_a_face = False
+        self._saw_a_face = self.has_faces = False  # ever, and in the latest search
         self.problem: UploadError | None = None
 
     def search(self, seconds: float, picture: Picture, stream: int) -> dict[Track, Array]:
@@ -29,7 +29,8 @@ class FaceFinder:
             message = f"more than {self._most} faces in a frame; only the largest were judged"
             self.problem = UploadError(ErrorCode.FACE_LIMIT, message)
             found.pop()
-        self._saw_a_face |= bool(found)
+        self.has_faces = bool(found)
+        self._saw_a_face |= self.has_faces
         size = np.tile(picture.shape[1::-1], 2)
         tracks, ended = self._tracker.update(seconds, [bounds(landmarks) / size for landmarks in found])
         for track in tracks:

@@ -1,15 +1,18 @@
 """Linking the faces of successive sampled frames into tracks."""
 
 import bisect
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.media.values import Stretch
 from deepsift.transforms.perception.faces.boxes import overlap
 
 _MIN_OVERLAP = 0.15
 _MAX_ABSENCE_SECONDS = 1.3
+_SAME_FACE_OVERLAP = 0.3
 _PATH_TOLERANCE = 0.1  # of the face's size
 _LONGEST_PATH = 200  # boxes
 
@@ -86,3 +89,44 @@ class Tracker:
             matched[int(box)] = self._open[track]
             overlaps[box, :] = overlaps[:, track] = 0
         return matched
+
+
+def joined(
+    first: Sequence[Track], close: Sequence[Track], searched: Mapping[int, Sequence[Stretch]]
+) -> tuple[list[Track], dict[Track, int]]:
+    """One track for each face of both looks, and its number by the tracks that it was made of.
+
+    In the stretches that were `searched` closely, by stream, the close look says which faces there are.
+    """
+    faces = {track: track for track in close}
+    for track in first:
+        stretches = searched.get(track.stream, ())
+        seen = [
+            (seconds, box)
+            for seconds, box in zip(track.seconds, track.boxes, strict=True)
+            if not any(start <= seconds < end for start, end in stretches)
+        ]
+        parts: list[Track] = []
+        for other in close:
+            is_free = faces[other] is other and all(part.end_seconds < other.start_seconds for part in parts)
+            parts += [other] * (is_free and _is_same_face(track, other))
+        if seen:
+            seen += [sample for part in parts for sample in zip(part.seconds, part.boxes, strict=True)]
+            times, boxes = zip(*sorted(seen, key=lambda sample: sample[0]), strict=True)
+            whole = Track(list(times), list(boxes), track.stream, track.frame_size)
+            faces |= dict.fromkeys([track, *parts], whole)
+        elif parts:
+            faces[track] = parts[0]
+    tracks = sorted(dict.fromkeys(faces.values()), key=lambda track: (track.stream, track.start_seconds))
+    numbers = {track: number for number, track in enumerate(tracks)}
+    return tracks, {part: numbers[whole] for part, whole in faces.items()}
+
+
+def _is_same_face(first: Track, close: Track) -> bool:
+    """Whether they lie in one place, at about the time at which `close` begins."""
+    start, end = close.start_seconds, close.end_seconds
+    if first.stream != close.stream or first.start_seconds > end or first.end_seconds < start:
+        return False
+    at = bisect.bisect_left(first.seconds, start)
+    box = close.boxes[min(bisect.bisect_left(close.seconds, first.seconds[at]), len(close.boxes) - 1)]
+    return bool(overlap(box, first.boxes[at][None])[0] >= _SAME_FACE_OVERLAP)

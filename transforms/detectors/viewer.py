@@ -1,0 +1,205 @@
+"""Feeding an upload's frames to the detectors: bursts for a first look, then the stretches that deserve a close one."""
+
+import collections
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from deepsift.transforms.common.errors import ErrorCode, UploadError
+from deepsift.transforms.common.record import CLOSE, FIRST, Look, Span
+from deepsift.transforms.common.timing import StageTimes
+from deepsift.transforms.detectors.attention import DRAWN_SECONDS, UnsettledError
+from deepsift.transforms.detectors.interface import Detector
+from deepsift.transforms.media.decoder import Media
+from deepsift.transforms.media.values import BURST_SECONDS, LONGEST_GAP_SECONDS, Stretch
+from deepsift.transforms.perception.faces.finder import FaceFinder
+from deepsift.transforms.perception.faces.sampling import BURST_SAMPLES
+from deepsift.transforms.perception.faces.tracks import Track, joined
+from deepsift.transforms.perception.scenes import Scene, scenes
+
+_WHOLE = (0.0, math.inf)
+_WHOLE_FROM_SHARE = 0.6  # of a track; the rest would save little
+_SHORT_SECONDS = 12
+_MARGIN_SECONDS = 4.0  # around a burst that deserves a close look
+
+
+class Viewer:
+    """One instance shows one upload. `also` gets each decoded frame once, in order."""
+
+    def __init__(
+        self,
+        media: Media,
+        detectors: Sequence[Detector],
+        most_faces: int,
+        times: StageTimes,
+        also: Callable[[Scene], None] = lambda _: None,
+    ) -> None:
+        self._media, self._detectors, self._times, self._also = media, detectors, times, also
+        self._first_finder, self._close_finder = (
+            FaceFinder(most_faces, is_still=media.header.is_still) for _ in (FIRST, CLOSE)
+        )
+        self._bursts: list[Look] = []  # of no detector in particular
+        self._sparse: list[Look] = []  # those with too few frames to rank them
+        self._found: dict[str, list[tuple[Track | None, Span]]] = collections.defaultdict(list)
+        self._close: dict[tuple[str, int], list[Stretch]] = collections.defaultdict(list)  # by detector and stream
+        self._searched: dict[int, list[Stretch]] = collections.defaultdict(list)  # closely, for faces
+        self._ends: dict[int, float] = {}
+        self.tracks: list[Track] = []
+        self.track_numbers: dict[Track, int] = {}
+
+    def show(self) -> None:
+        streams = range(len(self._media.header.video_tracks))
+        ranking = [d for d in self._detectors if d.overrides("first_look") and not d.attention.is_thorough]
+        if ranking and self._media.header.can_skip:
+            for stream in streams:
+                self._first_look(stream, ranking)
+            self._require_sound_decoding()
+            wanted = {d.branch: self._deserving(d) for d in ranking}
+            for stream in streams:
+                self._close_look(stream, self._plan(stream, wanted))
+            self._require_sound_decoding()
+        else:
+            for stream in streams:
+                self._close_look(stream, {_WHOLE: self._detectors}, self._also)
+        self.tracks, self.track_numbers = joined(self._first_finder.tracks, self._close_finder.tracks, self._searched)
+
+    @property
+    def problem(self) -> UploadError | None:
+        return self._close_finder.problem or self._first_finder.problem
+
+    @property
+    def why_no_face(self) -> str | None:
+        return (
+            None
+            if self.tracks
+            else self._close_finder.why_no_face
+            if any(self._searched.values())
+            else self._first_finder.why_no_face
+        )
+
+    def first_spans(self, detector: str) -> list[Span]:
+        """Those that no close look has replaced."""
+        return [
+            replace(span, track=self.track_numbers[track] if track else None)
+            for track, span in self._found[detector]
+            if (track is None or track in self.track_numbers) and not self._was_close(detector, span)
+        ]
+
+    def looks(self, detector: str) -> list[Look]:
+        looks = [replace(burst, branch=detector) for burst in self._bursts if not self._was_close(detector, burst)]
+        looks += [
+            Look(detector, CLOSE, start, min(end, self._ends[stream]), stream)
+            for (name, stream), stretches in self._close.items()
+            for start, end in stretches
+            if name == detector
+        ]
+        return sorted(looks, key=lambda look: (look.stream, look.start_seconds))
+
+    def _first_look(self, stream: int, detectors: Sequence[Detector]) -> None:
+        self._media.rewind(stream, in_bursts=True)
+        every = scenes(self._media, stream, self._first_finder, self._times, in_bursts=True)
+        for burst, frames in itertools.groupby(every, lambda scene: scene.stretch):
+            looks = {} if burst is None else {detector.branch: detector.first_look() for detector in detectors}
+            seconds, samples = [], 0
+            for scene in frames:
+                seconds.append(scene.seconds)
+                samples += scene.is_sampled
+                self._also(scene)
+                for name, look in looks.items():
+                    with self._times.of(name):
+                        look.on_frame(scene)
+            if looks:
+                self._bursts.append(Look("", FIRST, seconds[0], seconds[-1], stream))
+                self._sparse += self._bursts[-1:] * (samples < BURST_SAMPLES)
+            for name, look in looks.items():
+                with self._times.of(name):
+                    self._found[name] += (
+                        (track, Span(name, None, seconds[0], seconds[-1], signals, stream=stream, look=FIRST))
+                        for track, signals in look.finish().items()
+                        if signals
+                    )
+        self._ends[stream] = self._media.measurements().video_seconds or 0.0
+
+    def _close_look(
+        self, stream: int, plan: dict[Stretch, Sequence[Detector]], also: Callable[[Scene], None] = lambda _: None
+    ) -> None:
+        if not plan:
+            return
+        if stream in self._ends:
+            self._media.rewind(stream, stretches=None if _WHOLE in plan else list(plan))
+        watching = list(plan.values())
+        for scene in scenes(self._media, stream, self._close_finder, self._times):
+            also(scene)
+            for detector in watching[scene.stretch or 0]:
+                with self._times.of(detector.branch):
+                    detector.on_frame(scene)
+        self._ends.setdefault(stream, self._media.measurements().video_seconds or 0.0)
+        for stretch, detectors in plan.items():
+            self._searched[stream] += [stretch] * any(detector.looks_at_faces for detector in detectors)
+            for detector in detectors:
+                self._close[detector.branch, stream].append(stretch)
+
+    def _deserving(self, detector: Detector) -> list[Span | Look]:
+        numbers = {track: number for number, track in enumerate(self._first_finder.tracks)}
+        spans = [
+            replace(span, track=numbers[track] if track else None)
+            for track, span in self._found[detector.branch]
+            if track is None or track in numbers
+        ]
+        if not all(math.isfinite(signal.score) for span in spans for signal in span.signals):
+            raise UnsettledError
+        is_short = max(self._ends.values()) <= _SHORT_SECONDS
+        if is_short and not spans and detector.obstacles:  # what hindered it may pass between the bursts
+            return list(self._bursts)
+        # The end of a track may cut its last burst short.
+        sparse = [b for b in self._sparse if not 0 < self._ends[b.stream] - BURST_SECONDS < b.start_seconds]
+        return [*detector.attention.deserving(spans), *sparse]
+
+    def _plan(self, stream: int, wanted: dict[str, list[Span | Look]]) -> dict[Stretch, Sequence[Detector]]:
+        """Stretches that lie apart, in order, and who looks at each."""
+        length = self._ends[stream]
+        asked: list[tuple[Stretch, Detector]] = []
+        for detector in self._detectors:
+            if detector.branch not in wanted:
+                asked.append((_WHOLE, detector))
+                continue
+            own = [
+                (part.start_seconds - _MARGIN_SECONDS, part.end_seconds + _MARGIN_SECONDS)
+                for part in wanted[detector.branch]
+                if part.stream == stream
+            ]
+            own = [_WHOLE] if own and length <= _SHORT_SECONDS else own
+            for start in filter(detector.attention.is_drawn, np.arange(0, length, DRAWN_SECONDS).tolist()):
+                own.append((min(start, length - DRAWN_SECONDS), start + DRAWN_SECONDS))
+            asked += [(stretch, detector) for stretch in own]
+        stretches = _merged(stretch for stretch, _ in asked)
+        if stretches and sum(min(end, length) - start for start, end in stretches) >= _WHOLE_FROM_SHARE * length:
+            stretches = [_WHOLE]
+        return {
+            (start, end): list(dict.fromkeys(d for own, d in asked if own[0] < end and start < own[1]))
+            for start, end in stretches
+        }
+
+    def _was_close(self, detector: str, part: Span | Look) -> bool:
+        stretches = self._close.get((detector, part.stream), ())
+        return any(start <= part.start_seconds and part.end_seconds <= end for start, end in stretches)
+
+    def _require_sound_decoding(self) -> None:
+        """Skipping may be the cause of damage, or hide how far it reaches."""
+        measured = self._media.measurements()
+        if measured.needs_every_frame or (measured.problem and measured.problem.code == ErrorCode.DAMAGED):
+            raise UnsettledError
+
+
+def _merged(stretches: Iterable[Stretch]) -> list[Stretch]:
+    """What stays apart is so far apart that no detector joins it in one span."""
+    merged: list[Stretch] = []
+    for start, end in sorted(stretches):
+        if merged and start <= merged[-1][1] + LONGEST_GAP_SECONDS:
+            merged[-1] = (merged[-1][0], max(merged[-1][1], end))
+        else:
+            merged.append((max(0.0, start), end))
+    return merged
