@@ -16,7 +16,7 @@ from deepsift.transforms.detectors.lip.first_look import LipFirstLook
 from deepsift.transforms.detectors.lip.follow import NO_SPEAKER, MouthFollower
 from deepsift.transforms.detectors.lip.judge import Footage, Judgement, find_speaker, judge
 from deepsift.transforms.detectors.lip.synchrony import MAX_OFFSET_SECONDS
-from deepsift.transforms.detectors.lip.voice import step_seconds, utterance_of
+from deepsift.transforms.detectors.lip.voice import utterance_of
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.file import UploadFile
 from deepsift.transforms.perception.scenes import Scene
@@ -83,7 +83,7 @@ class LipDetector(Detector):
         if self._has_pictures and self._sound_stream in (None, speech.stream):
             self._sound_stream = speech.stream
             self._spool.add(speech)
-            self._spoken.append(step_seconds(speech.window, speech.encoded))
+            self._spoken.append(speech.window.step_seconds)
 
     def first_look(self) -> FirstLook:
         return LipFirstLook(self, self._is_ever_spoken) if self._spoken else FirstLook(self)
