@@ -81,9 +81,13 @@ def build_parser() -> argparse.ArgumentParser:
     forget.add_argument("--attribute", action="append", default=[], metavar="KEY=VALUE", help="repeatable")
     forget.add_argument("--older-than", type=_positive(float), metavar="DAYS", help="whatever was stored before then")
 
-    rescore = command("rescore", "results:rescore", "apply a bundle's thresholds to stored signals")
+    decide = command("decide", "decide:decide", "import decisions from a table")
+    decide.add_argument("results", metavar="DIR")
+    decide.add_argument("decisions", metavar="DECISIONS.csv", help="with the columns uri and decision")
+
+    rescore = command("rescore", "results:rescore", "apply decisions and a bundle's thresholds to stored rows")
     rescore.add_argument("results", metavar="DIR")
-    rescore.add_argument("--models", required=True, metavar="BUNDLE", help=_BUNDLE)
+    rescore.add_argument("--models", metavar="BUNDLE", help=f"{_BUNDLE}; without it, the scores stay")
     _add_notify(rescore)
 
     report = command("report", "results:report", "write a review page for the results")

@@ -39,7 +39,7 @@ class Workers:
         self, job: Job, *, newest_first: bool = False, by_size: bool = True, keep_in: str | None = None
     ) -> None:
         self._by_size = by_size
-        self._job, self._scan = job, Scan(job.settings, job.work, outlast_outages=True)
+        self._job, self._scan = job, Scan(job.settings, job.work, job.output, outlast_outages=True)
         self._task = ScanAndCommit(self._scan, job.output, job.notify, keep_in)
         self._unfinished: dict[str, _Task] = {}
         self._begun: set[str] = set()

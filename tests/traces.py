@@ -22,6 +22,9 @@ def everything_in(output):
 def _decoded(content):
     with contextlib.suppress(ValueError, OSError):
         return pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()
+    with contextlib.suppress(ValueError, OSError):  # the head of a file of fingerprints
+        head = content[8 : 8 + int.from_bytes(content[:8], "little")]
+        return content, pq.ParquetFile(pa.BufferReader(head)).read().to_pylist()
     with contextlib.suppress(ValueError, KeyError):
         return content, base64.b64decode(json.loads(content)["data_base64"])
     return content

@@ -139,7 +139,7 @@ class ScoreUploads(beam.PTransform):
         if self._output:
             uploads, finished = uploads | SkipFinished(self._output, work)
         is_batch = locations.is_bounded and locations.windowing.is_default()
-        scan = Scan(self._settings, work, in_pool=False)  # a pool's workers would run the caller's script again
+        scan = Scan(self._settings, work, self._output, in_pool=False)  # a pool would run the caller's script again
         attempts = uploads | (Distribute() if is_batch else beam.Reshuffle()) | ScanUploads(scan)
         records = attempts | "Count or raise" >> beam.Map(_record_of)
         if self._output:

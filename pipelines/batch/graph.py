@@ -36,7 +36,7 @@ def build_batch(
     due, finished = uploads | SkipFinished(job.output, job.work, retry_failed=retry_failed, before=before)
     tally = local.tally if local else lambda name="": beam.ParDo(Tally(name=name))
     totals = [finished | "Tally skipped" >> tally("skipped"), unlisted | "Tally unlisted" >> tally()]
-    scan = Scan(job.settings, job.work)
+    scan = Scan(job.settings, job.work, job.output)
     if local:
         records, deferred = local.scan(due, scan, job.workers) | CountOutcomes()
         stored, erased = records | WriteRecords(job.output, job.commit_seconds, job.notify)

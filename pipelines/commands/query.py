@@ -61,6 +61,8 @@ def _table(answer: pa.RecordBatchReader) -> Iterator[str]:
 def _cell(value: object) -> str:
     if isinstance(value, list | dict):
         return json.dumps(_plain(value))
+    if isinstance(value, bytes):
+        return value.hex()
     if isinstance(value, float):
         return f"{min(value, 0.499999) if value < 0.5 else value:.6g}"  # rounding must not lift a score to a flag
     return "" if value is None else printable(str(value))
@@ -77,6 +79,8 @@ def _plain(value: object) -> object:
             return value if math.isfinite(value) else None
         case Decimal():  # DuckDB's counts and sums
             return int(value) if value == int(value) else float(value)
+        case bytes():
+            return value.hex()
         case None | int() | str():
             return value
     return value.isoformat() if isinstance(value, date) else str(value)

@@ -26,12 +26,12 @@ def rescore(arguments: argparse.Namespace) -> int:
 
     folder, notify = results_folder(arguments), notify_from(arguments)
     try:
-        done = rescoring.rescore(folder, load_bundle(arguments.models), notify)
+        done = rescoring.rescore(folder, load_bundle(arguments.models) if arguments.models else None, notify)
     except rescoring.OtherWeightsError as error:
         raise UsageError(error) from None
     print(f"Rescored {done.rescored:,} uploads; {done.verdicts_changed:,} verdicts changed")
     if done.of_other_weights:
-        print(f"Left {done.of_other_weights:,} rows of other weights as they are")
+        print(f"Left the scores of {done.of_other_weights:,} rows of other weights as they are")
     return send_the_rest(Sender(folder, notify.receiver, warn).start()) if notify else DONE
 
 

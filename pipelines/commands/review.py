@@ -67,7 +67,8 @@ def _serve(output: str, arguments: argparse.Namespace) -> int:
 
     try:
         with _listen(arguments.host, arguments.port) as listener:
-            app = create_app(output, index, load_bundle(arguments.models), sign_in, notifies=notify is not None)
+            bundle = load_bundle(arguments.models)
+            app = create_app(output, index, bundle, sign_in, notifies=notify is not None, models=arguments.models)
             server = create_server(app, sockets=[listener], **_SERVER)
             if notify:
                 Sender(output, notify.receiver, warn, outbox=DECISION_EVENTS).start()

@@ -9,6 +9,7 @@ from deepsift.pipelines.report import wording
 from deepsift.pipelines.report.overview import whole_records
 from deepsift.transforms.common.record import Record
 from deepsift.transforms.results.decisions import Decision, history_of, read_decisions
+from deepsift.transforms.results.matches import CLEARED, SECONDS
 from deepsift.transforms.results.reader import read_results
 from deepsift.transforms.sources import links
 
@@ -26,7 +27,7 @@ def records_named(output: str, names: Collection[str]) -> list[Record]:
 def own_part(record: Record) -> Record:
     """A key repeats where a file was listed for several users. Facts that no detector explains may name other files."""
     is_shared = len({attribute.key.casefold() for attribute in record.attributes}) < len(record.attributes)
-    facts = [fact for fact in record.facts if wording.describe_fact(fact.name)]
+    facts = [fact for fact in record.facts if wording.describe_fact(fact.name) or fact.name in (CLEARED, SECONDS)]
     return replace(record, attributes=[] if is_shared else record.attributes, facts=facts)
 
 

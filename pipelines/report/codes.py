@@ -26,6 +26,7 @@ ABSTENTIONS = {
     "no_declaration": "the file says nothing about AI",
     "unreadable_metadata": "the file's labels cannot be read",
     "no_weighed_signal": "nothing that was measured counts towards a score",
+    "needs_close_look": "it had only a first look, which a new threshold leaves in doubt",
     "switched_off": "it was switched off for this scan",
     "not_in_bundle": "the models in use do not include it",
     "cannot_flag": "it is set never to flag",

@@ -3,6 +3,7 @@
 Arrow reads the files, since DuckDB would take a damaged page's values without checking its checksum.
 """
 
+import collections
 import contextlib
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deepsift.pipelines.report.near_copies import COMPARED_COLUMNS, NearCopies, first_alike, with_ranks
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import OUTCOMES, SCHEMA, Record, from_table
 from deepsift.transforms.results.current import SCAN_KEYS
 from deepsift.transforms.results.files import read_file
@@ -18,6 +21,7 @@ from deepsift.transforms.results.reader import read_files, read_results
 
 QUEUE_LENGTH = 1000
 
+_MOST_COMPARED, _MOST_COPIES_NAMED = 5000, 20
 _DAYS = 31
 _BINS = 20
 _COLUMNS = [
@@ -32,8 +36,11 @@ _COLUMNS = [
     "model_version",
     "score",
     "scores",
+    "reasons",
+    "facts",
+    "content_sha256",
 ]
-_QUEUE_COLUMNS = [*SCAN_KEYS, "error_message", "reasons", "facts", "attributes"]  # read only for the rows shown
+_QUEUE_COLUMNS = [*SCAN_KEYS, "error_message", "facts", "attributes"]  # read only for the rows shown
 
 Row = dict[str, Any]
 
@@ -53,7 +60,7 @@ class Overview:
 
 
 def survey(output: str) -> Overview:
-    table = read_results(output, _COLUMNS)
+    table = with_ranks(read_results(output, _COLUMNS))
     table = table.append_column("outcome", outcomes(table)).append_column("day", upload_days(table))
     days: dict[str, dict[str, int]] = {}
     for row in sorted(_counts(table, "day", "outcome"), key=lambda row: row["day"], reverse=True):
@@ -108,18 +115,40 @@ def _looked_up(output: str, rows: list[Row], columns: list[str]) -> pa.Table:
 
 
 def _queue(output: str, table: pa.Table) -> list[Row]:
-    """The most suspect uploads, and some of each outcome that has no score or an incomplete one."""
-    order = pc.sort_indices(table.select(["score", "uri"]), [("score", "descending"), ("uri", "ascending")]).to_numpy()
-    is_shown = np.arange(len(order)) < QUEUE_LENGTH
-    in_order = table["outcome"].take(order)
+    """The most suspect uploads with their copies, and some of each outcome that has no score or an incomplete one."""
+    order = pc.sort_indices(table.select(["rank", "uri"]), [("rank", "descending"), ("uri", "ascending")]).to_numpy()
+    leaders = _leaders(output, table.select([*SCAN_KEYS, "content_sha256", "original", "rank"]).take(order))
+    slots = np.flatnonzero(leaders == np.arange(len(order)))
+    is_shown, in_order = np.arange(len(slots)) < QUEUE_LENGTH, table["outcome"].take(order[slots])
     for outcome in ("partial", "failed", "inconclusive"):
         is_shown[np.flatnonzero(pc.equal(in_order, outcome).to_numpy())[: QUEUE_LENGTH // 10]] = True
-    rows = {row["scan_id"]: row for row in table.take(order[is_shown]).to_pylist()}
-    for row in rows.values():
-        row["scores"] = {entry["branch"]: entry["score"] for entry in row["scores"]}
-    return [
-        rows[more["scan_id"]] | more for more in _looked_up(output, list(rows.values()), _QUEUE_COLUMNS).to_pylist()
-    ]
+    slots, copies = slots[is_shown], collections.defaultdict(list)
+    for place in np.flatnonzero(np.isin(leaders, slots)).tolist():
+        copies[leaders[place]].append(place)
+    named = [place for slot in slots for place in copies[slot][1 : 1 + _MOST_COPIES_NAMED]][:QUEUE_LENGTH]
+    places = [*slots.tolist(), *named]
+    rows = dict(zip(places, table.take(order[places]).to_pylist(), strict=True))
+    more = {row["scan_id"]: row for row in _looked_up(output, list(rows.values()), _QUEUE_COLUMNS).to_pylist()}
+    rows = {place: row | more[row["scan_id"]] for place, row in rows.items() if row["scan_id"] in more}
+    for slot in rows.keys() & set(slots.tolist()):
+        rows[slot]["scores"] = {entry["branch"]: entry["score"] for entry in rows[slot]["scores"]}
+        rows[slot]["copies"] = [rows[place] for place in copies[slot][1:] if place in rows]
+        rows[slot]["copy_count"] = len(copies[slot]) - 1
+    return [rows[slot] for slot in slots if slot in rows]
+
+
+def _leaders(output: str, ranked: pa.Table) -> Array:
+    """For each row, the place of the one in whose slot it stands: by its bytes, its original or its fingerprint."""
+    leaders = first_alike(ranked["original"])[first_alike(ranked["content_sha256"])]
+    is_compared = (leaders == np.arange(len(ranked))) & ranked["original"].is_null().to_numpy()
+    places = np.flatnonzero(is_compared & (ranked["rank"].to_numpy() >= 0))[:_MOST_COMPARED]
+    keys = ranked.select(SCAN_KEYS).take(places).to_pylist()
+    place_of, near, slots = dict(zip((key["scan_id"] for key in keys), places, strict=True)), NearCopies(), 0
+    for row in _looked_up(output, keys, [*SCAN_KEYS, *COMPARED_COLUMNS]).to_pylist():
+        leaders[place_of[row["scan_id"]]] = place_of[leader := near.add(row["scan_id"], row)]
+        if (slots := slots + (leader == row["scan_id"])) == QUEUE_LENGTH:
+            break
+    return np.asarray(leaders[leaders])
 
 
 def _counts(table: pa.Table, *keys: str) -> list[Row]:

@@ -1,16 +1,19 @@
 """A record in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from deepsift.pipelines.report import codes
-from deepsift.transforms.common.record import Fact, MediaType, Record, Status
+from deepsift.transforms.common.record import CLOSE, FIRST, Fact, Look, MediaType, Record, Status
 from deepsift.transforms.detectors.interface import Detector, Explanation, known_detectors
+from deepsift.transforms.results import matches
 from deepsift.transforms.verdicts.policy import FLAGGED_FROM
 
 OTHER = "other"  # in place of a detector, for facts that no detector of this release explains
 
 _TITLES = {"provenance": "File labels", "generated": "Picture", "lip": "Lips"}
+_KNOWN_FORGERY = "it is a copy of an upload that a moderator confirmed as forged"
+_STRETCHES_NAMED = 6
 _NARROW_MARGIN = 0.75
 _LITTLE_SECONDS = 3
 _SEARCHED_CHARACTERS = 10_000
@@ -37,6 +40,8 @@ def fact_value(fact: Fact) -> str:
 
 
 def describe_reason(reason: str) -> str:
+    if reason == matches.KNOWN_FORGERY:
+        return _KNOWN_FORGERY
     found = (detector.reasons[reason] for detector in known_detectors().values() if reason in detector.reasons)
     return next((explanation.finding for explanation in found), codes.plain(reason))
 
@@ -49,7 +54,7 @@ def searchable(row: Mapping[str, Any]) -> str:
     texts = [
         *(f"{reason} {describe_reason(reason)}" for reason in row["reasons"]),
         *(f"{cause} {codes.plain(cause)}" for cause in causes),
-        *(f"{entry['key']}={entry['value']}" for entry in row["attributes"]),
+        *(f"{entry['key']}={entry['value']}" for copy in (row, *row["copies"]) for entry in copy["attributes"]),
         *(f"{entry['name']}={entry['value']}" for entry in row["facts"]),
     ]
     return "\n".join(texts)[:_SEARCHED_CHARACTERS]
@@ -59,13 +64,44 @@ def facts_by_detector(record: Record) -> dict[str, list[Fact]]:
     """Every detector that ran, the most suspect first, with the facts that it found."""
     detectors = [entry.branch for entry in record.strongest_first] + [entry.branch for entry in record.abstentions]
     facts: dict[str, list[Fact]] = {detector_name: [] for detector_name in detectors}
-    for fact in record.facts:
+    for fact in matches.without_facts(record, matches.MATCH_FACTS).facts:
         owners = (name for name, detector in known_detectors().items() if name in facts and fact.name in detector.facts)
         facts.setdefault(next(owners, OTHER), []).append(fact)
     return facts
 
 
 def why(record: Record) -> str:
+    """It names no other upload, so that an appeal may quote it."""
+    if matches.KNOWN_FORGERY in record.reasons:
+        found = "; and ".join(_findings(record, detector) for detector in _flagging(record))
+        return f"Flagged because {_KNOWN_FORGERY}{_matching_seconds(record)}{f'; and {found}' * bool(found)}."
+    if record.fact(matches.CLEARED):
+        return f"Cleared: it is a copy of an upload that a moderator confirmed as genuine. {_why_scored(record)}"
+    return _why_scored(record)
+
+
+def matched(record: Record) -> list[tuple[str, str]]:
+    """A title for the decided upload that it matches, and its URI."""
+    shares = f"It shares a picture or a sound{_matching_seconds(record)} with a decided upload, but is no copy of it"
+    titles = {matches.COPY_OF: "It copies", matches.RESEMBLES: f"{shares}. It resembles"}
+    return [(title, uri) for name, title in titles.items() if (uri := record.fact(name))]
+
+
+def looks(record: Record, taken: Sequence[Look]) -> str:
+    """Of one detector that took a first look somewhere."""
+    close = [f"{look.start_seconds:.1f} to {look.end_seconds:.1f} s" for look in taken if look.look == CLOSE]
+    if not close or record.media_type == MediaType.IMAGE:
+        return "It got only a first look."
+    more = f" and {len(close) - _STRETCHES_NAMED:,} more stretches" * (len(close) > _STRETCHES_NAMED)
+    return f"It got a close look from {', '.join(close[:_STRETCHES_NAMED])}{more}, and a first look elsewhere."
+
+
+def _matching_seconds(record: Record) -> str:
+    stretch = matches.stretch(matches.facts_of(record), matches.SECONDS)
+    return " ({:.1f} to {:.1f} s)".format(*stretch) if stretch else ""
+
+
+def _why_scored(record: Record) -> str:
     if record.status == Status.FAILED:
         return f"It could not be checked: {record.error_message}."
     if record.score is None:
@@ -86,7 +122,13 @@ def how_far_to_trust(record: Record) -> list[str]:
 
 def caveats(record: Record) -> list[str]:
     flagging, notes = _flagging(record), []
-    if not flagging and not any(explanations(record, entry.branch) for entry in record.scores):
+    if matches.KNOWN_FORGERY in record.reasons:
+        notes += ["The detectors alone would not flag it, and the score is theirs."] * (not flagging)
+    elif (
+        not flagging
+        and not record.fact(matches.CLEARED)
+        and not any(explanations(record, entry.branch) for entry in record.scores)
+    ):
         notes.append("This does not show that it is genuine: many forgeries stay under the thresholds.")
     elif len(flagging) > 1:
         notes.append("More than one detector flags it, which is harder to put down to chance.")
@@ -96,6 +138,8 @@ def caveats(record: Record) -> list[str]:
     if 0 < judged < _LITTLE_SECONDS and record.media_type != MediaType.IMAGE:
         notes.append(f"Less than {_LITTLE_SECONDS} seconds could be judged.")
     notes += [note for detector in flagging for note in known_detectors().get(detector, Detector).caveats(record)]
+    if any(look.look == FIRST for look in record.looks):
+        notes.append("Parts had only a first look, and a thorough scan looks closely at all of it.")
     if record.status == Status.PARTIAL:
         notes.append(f"It was only partly checked: {record.error_message}.")
     return notes if record.score is not None or record.status == Status.PARTIAL else []

@@ -5,6 +5,7 @@ import logging
 import threading
 from typing import Any
 
+import numpy as np
 from flask import Flask, Response, abort, g, request, send_file
 from werkzeug.exceptions import BadRequest, HTTPException
 
@@ -15,16 +16,17 @@ from deepsift.pipelines.review.export import decisions_csv, labels_csv
 from deepsift.pipelines.review.figures import evaluated, figures_of
 from deepsift.pipelines.review.guards import PROBE, guard
 from deepsift.pipelines.review.index import Index
-from deepsift.pipelines.review.pages import LONGEST_NOTE, copies_of, filters, is_sample, render
-from deepsift.pipelines.review.queue import STATES, listed, neighbours, queue
+from deepsift.pipelines.review.pages import copies_of, filters, is_sample, render
+from deepsift.pipelines.review.queue import STATES, flags_waiting, listed, neighbours, queue
 from deepsift.pipelines.review.sample import next_to_draw
 from deepsift.pipelines.review.sign_in import SignIn
+from deepsift.pipelines.review.thorough import ThoroughScans
 from deepsift.pipelines.review.uploads import Uploads
-from deepsift.serving.bundle import Bundle
+from deepsift.serving.bundle import STARTER, Bundle
 from deepsift.transforms.common.errors import UploadError
 from deepsift.transforms.common.record import OUTCOMES, MediaType
 from deepsift.transforms.results.claims import claim_first, claimed_by_others, release_claims
-from deepsift.transforms.results.decisions import Choice
+from deepsift.transforms.results.decisions import LONGEST_NOTE, Choice
 from deepsift.transforms.results.files import ResultsError
 
 _PAGE_LENGTH, _LONGEST_LIST = 50, 2000
@@ -34,8 +36,8 @@ _log = logging.getLogger(__name__)
 
 
 class Review:
-    def __init__(self, output: str, index: Index, log: DecisionLog, uploads: Uploads) -> None:
-        self._output, self._index, self._log, self._uploads = output, index, log, uploads
+    def __init__(self, output: str, index: Index, log: DecisionLog, uploads: Uploads, thorough: ThoroughScans) -> None:
+        self._output, self._index, self._log, self._uploads, self._thorough = output, index, log, uploads, thorough
         self._claiming = threading.Lock()  # rivals both step back, which this spares the windows of one server
 
     def page(self) -> str:
@@ -44,11 +46,12 @@ class Review:
 
     def items(self) -> dict[str, Any]:
         """The random sample has no list, so that nobody picks from it."""
-        is_reading, decided = self._index.is_reading, self._log.read(self._index.snapshot)
+        is_reading, decided = self._index.is_reading, self._log.grouped(self._index.snapshot)
         length = min(max(1, request.args.get("pages", 1, int)) * _PAGE_LENGTH, _LONGEST_LIST)
         rows, figures = queue(decided, filters()), figures_of(decided)
         shown = [] if is_sample() else listed(decided, rows[:length])
         values = {"total": len(decided.snapshot.keys), "problem": self._index.problem, "is_sample": is_sample()}
+        values["waiting"] = flags_waiting(decided)
         return {
             "list": render("list.html", rows=shown, is_claimed=claimed_by_others(self._output, _window())),
             "summary": render("summary.html", count=len(rows), figures=figures, is_reading=is_reading, **values),
@@ -69,7 +72,7 @@ class Review:
 
     def claim_next(self) -> dict[str, str | None]:
         """Of the items that follow `after`, or precede it, the first that no other window has open."""
-        decided = self._log.read(self._index.snapshot)
+        decided = self._log.grouped(self._index.snapshot)
         snapshot, way = decided.snapshot, request.args.get("way")
         if is_sample():
             items = next_to_draw(decided, _LONGEST_LIST)
@@ -91,7 +94,20 @@ class Review:
     def item(self, key: str) -> dict[str, Any]:
         state = self.state(key)
         is_blind = is_sample() and not state["entry"]["in_sample"]
-        return state | {"html": self._uploads.html(key, is_blind=is_blind)}
+        snapshot, rows = copies_of(self._index, key)
+        decided, item = self._log.grouped(snapshot), snapshot.items[rows[0]]
+        along = [] if is_sample() and item not in decided.decisions else decided.rows_following(item).tolist()
+        return state | {"html": self._uploads.html(key, snapshot.rows.take(np.array(along, int)), is_blind=is_blind)}
+
+    def scan_thoroughly(self, key: str) -> dict[str, str | None]:
+        self._thorough.start(key, self._uploads.shown(key).record)
+        return self.thorough_scan(key)
+
+    def thorough_scan(self, key: str) -> dict[str, str | None]:
+        """The item with the new row, once that is stored."""
+        if not (scan := self._thorough.asked.get(key)):
+            abort(404, "The thorough scan was lost when the review was restarted. Ask for it again.")
+        return {"key": scan.result() if scan.done() else None}
 
     def state(self, key: str) -> dict[str, Any]:
         snapshot, rows = copies_of(self._index, key)
@@ -145,10 +161,18 @@ class Review:
 
 
 def create_app(
-    output: str, index: Index, bundle: Bundle, sign_in: SignIn | None = None, *, notifies: bool = False
+    output: str,
+    index: Index,
+    bundle: Bundle,
+    sign_in: SignIn | None = None,
+    *,
+    notifies: bool = False,
+    models: str = STARTER,
 ) -> Flask:
     app, uploads = Flask(__name__), Uploads(index, bundle)
-    review = Review(output, index, DecisionLog(output, notifies=notifies), uploads)
+    review = Review(
+        output, index, DecisionLog(output, notifies=notifies), uploads, ThoroughScans(output, index, models, bundle)
+    )
     app.config["MAX_CONTENT_LENGTH"] = 2**16
     guard(app, sign_in)
     app.get("/")(review.page)
@@ -164,6 +188,8 @@ def create_app(
     app.post("/items/<key>/claim")(review.claim)
     app.post("/items/<key>/decision")(review.decide)
     app.post("/items/<key>/note")(review.add_note)
+    app.post("/items/<key>/thorough")(review.scan_thoroughly)
+    app.get("/items/<key>/thorough")(review.thorough_scan)
     app.get("/items/<key>/evidence")(uploads.evidence)
     app.get("/items/<key>/original")(uploads.original)
     app.get("/items/<key>/still")(uploads.still)

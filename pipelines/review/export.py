@@ -5,6 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from deepsift.pipelines.review.decided import Decided
 from deepsift.pipelines.review.queue import rows_of_items
 from deepsift.pipelines.review.sample import fair_sample
@@ -28,7 +30,7 @@ def decisions_csv(decided: Decided) -> bytes:
 
 def _csv(decided: Decided, title: str, items: Iterable[int]) -> bytes:
     text = io.StringIO()
-    header = ["uri", title, "untouched", "sampling", "content_sha256", "decided_at", "note", "reviewer"]
+    header = ["uri", title, "untouched", "sampling", "content_sha256", "decided_at", "note", "reviewer", "group"]
     lines = csv.DictWriter(text, header)
     lines.writeheader()
     lines.writerows(_lines(decided, title, items))
@@ -38,10 +40,14 @@ def _csv(decided: Decided, title: str, items: Iterable[int]) -> bytes:
 def _lines(decided: Decided, title: str, items: Iterable[int]) -> Iterator[dict[str, str]]:
     snapshot, fair = decided.snapshot, fair_sample(decided)
     rows = rows_of_items(snapshot, items)
+    followers = np.flatnonzero((decided.leaders != np.arange(len(snapshot.keys))) & ~decided.is_undecided)
+    grouped = {*followers.tolist(), *decided.leaders[followers].tolist()}
     uploads = snapshot.rows.select(["uri", "content_sha256"]).take(rows).to_pylist()
     for line, item in zip(uploads, snapshot.items[rows], strict=True):
         notes = dict.fromkeys(entry.note for entry in decided.histories[item] if entry.note)
         line["note"] = _FORMULA.sub(r"\1'", "\n".join(notes))
+        if item in grouped:  # near copies must stay on one side of a split
+            line["group"] = snapshot.keys[decided.leaders[item]].as_py()
         if found := decided.decisions.get(item):
             line |= {
                 title: found.decision,

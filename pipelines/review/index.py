@@ -10,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deepsift.pipelines.report.near_copies import with_ranks
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import SCHEMA, Record, from_table
 from deepsift.transforms.results.current import UPLOAD_KEYS, is_current
 from deepsift.transforms.results.files import ResultsError, read_file
 from deepsift.transforms.results.layout import result_files
+from deepsift.transforms.results.matches import are_known_forgeries
 
-_COLUMNS = [*UPLOAD_KEYS, "status", "score", "reasons", "media_type", "attributes", "content_sha256"]
+_COLUMNS = [*UPLOAD_KEYS, "status", "score", "reasons", "media_type", "attributes", "content_sha256", "facts"]
 _READERS = 4
 _FIRST_ROUND_SECONDS = 1.0
 _POLL_SECONDS = 2.0
@@ -32,7 +34,9 @@ class Snapshot:
         self.items: Array = encoded.indices.to_numpy()  # of each row
         self.copies: Array = np.bincount(self.items)  # of each item
         self.scores: Array = self.rows["score"].fill_null(-1).to_numpy()  # of each row
-        self._most_suspect_first = np.argsort(-self.scores, kind="stable")
+        self.is_known: Array = are_known_forgeries(self.rows)  # of each row
+        self._ranks = self.rows["rank"].to_numpy()
+        self._most_suspect_first = np.argsort(-self._ranks, kind="stable")
 
     def leading_rows(self, is_wanted: Array) -> Array:
         """The most suspect wanted row of each item that has one, the most suspect first."""
@@ -44,7 +48,20 @@ class Snapshot:
     def rows_of(self, key: str) -> Array:
         """An item's copies, the most suspect first."""
         rows = np.flatnonzero(self.items == pc.index(self.keys, key).as_py())
-        return rows[np.argsort(-self.scores[rows], kind="stable")]
+        return rows[np.argsort(-self._ranks[rows], kind="stable")]
+
+    def key_of(self, uri: str, version: str) -> str | None:
+        row = pc.index(self.rows["uri"], uri).as_py()
+        is_there = row >= 0 and self.rows["source_version"][row].as_py() == version
+        return str(self.keys[self.items[row]].as_py()) if is_there else None
+
+    def read(self, rows: Array, columns: list[str]) -> pa.Table:
+        """More columns of these rows, in their order."""
+        files, positions = (self.rows[name].take(rows).to_numpy() for name in ("file", "position"))
+        tables = [SCHEMA.empty_table().select(columns)]
+        for file in np.unique(files):
+            tables.append(read_file(self._files[file], columns).select(columns).take(positions[files == file]))
+        return pa.concat_tables(tables).take(np.argsort(np.argsort(files, kind="stable")))
 
     def record(self, row: int) -> Record:
         file, position = (self.rows[name][row].as_py() for name in ("file", "position"))
@@ -67,7 +84,7 @@ class Index:
         self._output, self._lock = output, threading.Lock()
         self._files: list[str] = []  # every one that was ever read, by the number that its rows carry
         self._read: dict[str, int] = {}
-        self._stored = _numbered(SCHEMA.empty_table().select(_COLUMNS), 0)
+        self._stored = _numbered(with_ranks(SCHEMA.empty_table().select(_COLUMNS)), 0)
         self.snapshot = Snapshot(self._stored, self._files)
         self.problem: str | None = None
         self.is_reading = True  # whether the snapshot lacks files that there was no time for
@@ -108,7 +125,7 @@ class Index:
 
     def _read_file(self, uri: str) -> pa.Table | None:
         try:
-            return read_file(uri, _COLUMNS).select(_COLUMNS)
+            return with_ranks(read_file(uri, _COLUMNS).select(_COLUMNS))
         except FileNotFoundError:  # rewritten, so the next listing has its rows
             return None
         except (ResultsError, OSError) as error:

@@ -11,9 +11,7 @@ from flask import abort, request
 from deepsift.pipelines.report import templates
 from deepsift.pipelines.review.index import Index, Snapshot
 from deepsift.pipelines.review.queue import Filters, passes
-from deepsift.transforms.results.decisions import Choice
-
-LONGEST_NOTE = 2000
+from deepsift.transforms.results.decisions import LONGEST_NOTE, Choice
 
 _PAGES = templates.environment(Path(__file__).parent)
 

@@ -1,6 +1,7 @@
 """Which items a moderator is offered, and in what order."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -14,6 +15,7 @@ from deepsift.pipelines.review.decided import Decided
 from deepsift.pipelines.review.index import Snapshot
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.results.decisions import Choice
+from deepsift.transforms.results.matches import any_in
 
 UNDECIDED, ANY = "undecided", "any"
 STATES = (UNDECIDED, *Choice, ANY)
@@ -31,13 +33,21 @@ class Filters:
     until: date | None = None
 
 
-def queue(decided: Decided, filters: Filters, also: Iterable[int] = ()) -> Array:
-    """A row for each item of which some copy passes the filters, the most suspect first. `also` pass in any state."""
+def queue(decided: Decided, filters: Filters, also: Sequence[int] = ()) -> Array:
+    """A row for each item of which some copy passes the filters, the most suspect first.
+
+    An item is left out if its leader is there. `also` pass in any state.
+    """
     snapshot = decided.snapshot
     states = np.full(len(snapshot.keys), filters.state in (UNDECIDED, ANY))
     states[list(decided.decisions)] = [filters.state in (found.decision, ANY) for found in decided.decisions.values()]
     states[list(also)] = True
-    return snapshot.leading_rows(states[snapshot.items] & passes(snapshot.rows, filters))
+    is_wanted = states[snapshot.items] | (decided.is_new_copy & (filters.state == UNDECIDED))
+    rows = snapshot.leading_rows(is_wanted & passes(snapshot.rows, filters))
+    items, is_listed = snapshot.items[rows], np.zeros(len(snapshot.keys), bool)
+    is_listed[items] = True
+    leaders = decided.leaders[items]
+    return np.asarray(rows[(leaders == items) | ~is_listed[leaders] | np.isin(items, also)])
 
 
 def neighbours(decided: Decided, filters: Filters, item: int | None, *, backwards: bool, wraps: bool) -> Array:
@@ -63,7 +73,7 @@ def passes(rows: pa.Table, filters: Filters) -> Array:
     if filters.until:
         is_wanted &= _mask(pc.less_equal(upload_days(rows), filters.until))
     if filters.reason:
-        is_wanted &= _any_in(rows["reasons"], pc.equal(pc.list_flatten(rows["reasons"]), filters.reason))
+        is_wanted &= any_in(rows["reasons"], pc.equal(pc.list_flatten(rows["reasons"]), filters.reason))
     if filters.attribute:
         is_wanted &= _has_attribute(rows["attributes"], filters.attribute)
     return is_wanted
@@ -74,11 +84,20 @@ def listed(decided: Decided, rows: Array) -> list[dict[str, Any]]:
     snapshot = decided.snapshot
     table, items = snapshot.rows.take(rows), snapshot.items[rows].tolist()
     table = table.select(["uri", "score", "reasons", "media_type"]).append_column("outcome", outcomes(table))
+    copies = np.maximum(snapshot.copies, np.bincount(decided.leaders, snapshot.copies, len(snapshot.keys)).astype(int))
     return [
-        row
-        | {"key": snapshot.keys[item].as_py(), "copies": snapshot.copies[item], "decided": decided.decisions.get(item)}
+        row | {"key": snapshot.keys[item].as_py(), "copies": copies[item], "decided": decided.decisions.get(item)}
         for row, item in zip(table.to_pylist(), items, strict=True)
     ]
+
+
+@functools.lru_cache(1)  # every window asks every few seconds
+def flags_waiting(decided: Decided) -> int:
+    items = decided.snapshot.items
+    is_waiting = (decided.is_undecided[items] | decided.is_new_copy) & passes(
+        decided.snapshot.rows, Filters(outcome="flagged")
+    )
+    return len(np.unique(items[is_waiting]))
 
 
 def rows_of_items(snapshot: Snapshot, items: Iterable[int]) -> Array:
@@ -95,18 +114,11 @@ def _has_attribute(attributes: pa.ChunkedArray, wanted: str) -> Array:
         key, _, value = (part.strip() for part in wanted.partition("="))
         is_value = pc.equal(pc.utf8_lower(values), pc.utf8_lower(value))
         matches = pc.or_(matches, pc.and_(_contains(keys, key), is_value) if value else _contains(keys, key))
-    return _any_in(attributes, matches)
+    return any_in(attributes, matches)
 
 
 def _contains(texts: pa.ChunkedArray, part: str) -> pa.ChunkedArray:
     return pc.match_substring(texts, part, ignore_case=True)
-
-
-def _any_in(lists: pa.ChunkedArray, matches: pa.ChunkedArray) -> Array:
-    """For each list, whether any of its elements matches."""
-    found = np.zeros(len(lists), bool)
-    found[pc.list_parent_indices(lists).filter(matches).to_numpy()] = True
-    return found
 
 
 def _mask(condition: pa.ChunkedArray) -> Array:

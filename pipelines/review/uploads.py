@@ -3,8 +3,9 @@
 import io
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import pyarrow as pa
 from cachetools import LRUCache
 from flask import Response, abort, request, send_file
 from werkzeug.wsgi import FileWrapper
@@ -15,16 +16,28 @@ from deepsift.pipelines.report.original import OriginalLostError, original_of
 from deepsift.pipelines.review import conversion
 from deepsift.pipelines.review.index import Index
 from deepsift.pipelines.review.pages import copies_of, render
-from deepsift.pipelines.review.playback import playback_of, plays_as_it_is
+from deepsift.pipelines.review.playback import Playback, playback_of, plays_as_it_is
+from deepsift.pipelines.review.thorough import can_look_closer
 from deepsift.serving.bundle import Bundle
 from deepsift.transforms.common.errors import UploadError
 from deepsift.transforms.common.record import Record
 from deepsift.transforms.media.decoder import Decoder, Media
+from deepsift.transforms.results import matches
 from deepsift.transforms.verdicts.policy import Policy
 
 T = TypeVar("T")
 
 _MOST_COPIES_TRIED, _MOST_COPIES_NAMED = 20, 1000
+
+
+class Shown(NamedTuple):
+    """What a player needs."""
+
+    key: str
+    record: Record
+    trouble: str | None
+    playback: Playback
+    plays_as_it_is: bool
 
 
 class _Cache:
@@ -48,21 +61,32 @@ class Uploads:
         self._policy, self._illustrator, self._decoder = Policy.from_json(bundle.policy), Illustrator(bundle), Decoder()
         self._records, self._evidence, self._converted = _Cache(256), _Cache(64), _Cache(24)
 
-    def html(self, key: str, *, is_blind: bool) -> str:
-        """It is shown under the copy that the filters ask for, whichever is played."""
+    def html(self, key: str, along: pa.Table, *, is_blind: bool) -> str:
+        """It is shown under the copy that the filters ask for, whichever is played. `along` are its near copies."""
         snapshot, rows = copies_of(self._index, key)
-        played, trouble = self._showable(key)
+        record, shown = self.record(key), self.shown(key)
+        facts = matches.facts_of(record)
+        other = snapshot.key_of(uri, facts[matches.VERSION]) if (uri := matches.matched_uri(facts)) else None
         return render(
             "item.html",
-            record=self.record(key),
-            trouble=trouble,
-            playback=playback_of(played, self._policy),
-            plays_as_it_is=plays_as_it_is(played),
+            record=record,
+            shown=shown,
+            other=self.shown(other) if other and other != key and not is_blind else None,
+            match_starts=[
+                (matches.stretch(facts, name) or [0])[0] for name in (matches.SECONDS, matches.ORIGINAL_SECONDS)
+            ],
+            can_look_closer=can_look_closer(record) and not shown.trouble,
             part_seconds=conversion.PART_SECONDS,
             count=len(rows),
             copies=snapshot.rows.select(["uri", "attributes"]).take(rows[:_MOST_COPIES_NAMED]).to_pylist(),
+            along_count=len(along),
+            along=along.select(["uri", "attributes"])[:_MOST_COPIES_NAMED].to_pylist(),
             is_blind=is_blind,
         )
+
+    def shown(self, key: str) -> Shown:
+        record, trouble = self._showable(key)
+        return Shown(key, record, trouble, playback_of(record, self._policy), plays_as_it_is(record))
 
     def evidence(self, key: str) -> str:
         played, trouble = self._showable(key)

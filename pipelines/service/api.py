@@ -107,6 +107,7 @@ def create_app(scans: Scans, max_bytes: int, max_waiting: int) -> FastAPI:
         return JSONResponse({"detail": cause_of(error)}, 503, _LATER | {"Connection": "close"})
 
     app.include_router(api)
+    del app.openapi()["components"]["schemas"]["Record"]["properties"]["fingerprint"]  # no answer has it
     return app
 
 

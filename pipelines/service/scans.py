@@ -7,7 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import NoReturn
 
 from deepsift.pipelines import metrics
@@ -22,9 +23,12 @@ from deepsift.transforms.common.record import Record
 from deepsift.transforms.jobs.attempts import Deferred, Outcome
 from deepsift.transforms.jobs.costs import claims_of
 from deepsift.transforms.media.decoder import Decoder
+from deepsift.transforms.results.known import known_in
 from deepsift.transforms.results.later_attributes import LaterAttributes
+from deepsift.transforms.results.recognition import recognised
 from deepsift.transforms.results.set_aside import keep_deferred
 from deepsift.transforms.results.spool import Request, Spool
+from deepsift.transforms.results.writer import rewrite_records
 from deepsift.transforms.sources import allowed, storage
 from deepsift.transforms.sources.received import ReceivedUpload
 from deepsift.transforms.sources.upload import Upload
@@ -63,7 +67,7 @@ class Scans:
     """Any number of threads may call it."""
 
     def __init__(self, job: Job, prefixes: Sequence[str], keep_in: str | None) -> None:
-        self.output, self.prefixes, self._work = job.output, tuple(prefixes), job.work
+        self.output, self.prefixes, self._work, self._notify = job.output, tuple(prefixes), job.work, job.notify
         self.rows_stored, self.is_stopping, self.is_closed = 0, False, False
         self._workers, self._decoder = Workers(job, by_size=False, keep_in=keep_in), Decoder(job.settings.limits)
         self.spool, self._rows, self._later = Spool(job.output), Rows(job.output), LaterAttributes(job.output)
@@ -107,6 +111,8 @@ class Scans:
                 self.spool.release(request)
         if must_submit:
             self._submit(request)
+        if record and request.media:
+            state = self._sent_again(record)
         if state and not (is_new or request.media):  # perhaps for another user, by whom `forget` must find it too
             known = [(each.key, each.value) for each in record.attributes] if record else []
             if not set(upload.attribute_pairs) <= {*known, *(earlier.upload.attribute_pairs if earlier else ())}:
@@ -122,6 +128,15 @@ class Scans:
         with contextlib.suppress(FileNotFoundError):
             return Abandoned(json.loads(storage.read_bytes(f"{self.output}/{DEFERRED}/{wanted}.json"))["reason"])
         return None
+
+    def _sent_again(self, record: Record) -> Record:
+        """Moderators may have decided since, and on this very upload."""
+        latest = recognised(record, known_in(self.output), is_repeat=True)
+        if latest == record:
+            return record
+        latest = replace(latest, scanned_at=record.scanned_at + timedelta(microseconds=1))
+        announced = [record.scan_id] * (latest.verdict != record.verdict)
+        return next(iter(rewrite_records(self.output, [latest], self._notify, announced)), record)
 
     def _lock(self, key: str) -> threading.RLock:
         return self._locks[hash(key) % _LOCKS]

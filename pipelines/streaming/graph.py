@@ -32,7 +32,9 @@ def scan_notices(notices: beam.PCollection[PubsubMessage], job: Job, compact_sec
         | "Unkey" >> beam.Values()
         | SkipFinished(job.output, job.work)
     )
-    records, deferred = due | ScanUploads(Scan(job.settings, job.work, outlast_outages=True)) | CountOutcomes()
+    records, deferred = (
+        due | ScanUploads(Scan(job.settings, job.work, job.output, outlast_outages=True)) | CountOutcomes()
+    )
     (
         records
         | "Assign writer" >> beam.Map(_with_writer).with_output_types(tuple[int, Record])

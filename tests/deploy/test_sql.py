@@ -133,7 +133,7 @@ def test_rows_of_schema_1_read_as_in_the_library(tmp_path, dialect, is_mixed):
 def test_the_duckdb_view_has_the_columns_of_the_record(tmp_path):
     write_records(str(tmp_path), [record()])
     view = with_views(tmp_path).sql("SELECT * EXCLUDE (scan_date, upload_date, latency_seconds) FROM uploads")
-    expected = duckdb.from_arrow(SCHEMA.empty_table())
+    expected = duckdb.from_arrow(SCHEMA.empty_table().drop_columns("fingerprint"))
     assert (view.columns, view.types) == (expected.columns, expected.types)
 
 

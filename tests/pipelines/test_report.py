@@ -39,6 +39,8 @@ def results(tmp_path_factory, scan, talking_clip):
     folder = tmp_path_factory.mktemp("report")
     real = [scan(shutil.copy(talking_clip, folder / name)) for name in ("kept.mp4", "changed.mp4")]
     (folder / "changed.mp4").write_text("something else")
+    real[1] = replace(real[1], content_sha256="other bytes", fingerprint=None)
+    real.append(replace(real[0], scan_id="gone", uri="/a gone copy of kept.mp4"))  # it leads the slot of the two
     forged = record(
         "forged",
         uri=f"/uploads/{MARKUP}",
@@ -121,9 +123,9 @@ def test_j_and_k_follow_the_search(page):
     page.keyboard.type("/.mp4\n")
     names = []
     for key in "jjkk":
-        names.append(page.inner_text(":focus h3").split("/")[-1])
+        names.append(page.inner_text(":focus h3").split()[-1].split("/")[-1])
         page.keyboard.press(key)
-    assert names == ["changed.mp4", "kept.mp4", "kept.mp4", "changed.mp4"]
+    assert names == ["kept.mp4", "changed.mp4", "changed.mp4", "kept.mp4"]
 
 
 def test_a_picture_can_be_enlarged(page):

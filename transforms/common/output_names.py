@@ -3,8 +3,8 @@
 PARTITION, DEFERRED, REJECTED, DECISIONS = "scan_date=", "_deferred", "_rejected", "_decisions"
 OUTBOX, ERASURES, ATTRIBUTES = "_outbox", "_erasures", "_attributes"
 DECISION_OUTBOX, CLAIMS = f"{DECISIONS}/outbox", f"{DECISIONS}/claims"
-REQUESTS, KEPT = "_requests", "_kept"
-BESIDE_ROWS = ATTRIBUTES, DECISIONS, DECISION_OUTBOX, DEFERRED, KEPT, OUTBOX, REJECTED, REQUESTS
+REQUESTS, KEPT, FINGERPRINTS = "_requests", "_kept", f"{DECISIONS}/fingerprints"
+BESIDE_ROWS = ATTRIBUTES, DECISIONS, DECISION_OUTBOX, DEFERRED, FINGERPRINTS, KEPT, OUTBOX, REJECTED, REQUESTS
 
 
 def is_our_output(output: str, uri: str) -> bool:

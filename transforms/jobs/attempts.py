@@ -14,6 +14,8 @@ from deepsift.transforms.common.timing import StageTimes
 from deepsift.transforms.jobs.keyed import with_keys_of
 from deepsift.transforms.jobs.pool import Pool, WorkerLostError
 from deepsift.transforms.media.sandbox.process import SandboxError
+from deepsift.transforms.results.known import known_in
+from deepsift.transforms.results.recognition import recognised
 from deepsift.transforms.scanner import Scanner, shared_scanner
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.fusion import apply_policy
@@ -51,6 +53,7 @@ class Scan:
 
     settings: ScanSettings
     work: Work
+    output: str | None = None  # the results folder whose decisions are matched
     outlast_outages: bool = False  # an unreachable model server defers the upload instead
     in_pool: bool = True  # where a step that hangs may end the process
 
@@ -63,7 +66,11 @@ class Scan:
             if blame:
                 scanner.warm_up()
             record = scanner.failed(upload, blame) if blame else scanner.signals(upload, times)
-            outcome: Outcome = with_keys_of(upload, apply_policy(record, self.work.policy))
+            record = apply_policy(record, self.work.policy)
+            if self.output:
+                with times.of("match"):
+                    record = recognised(record, known_in(self.output))
+            outcome: Outcome = with_keys_of(upload, record)
         except Exception as error:
             is_outage = self.outlast_outages and isinstance(error, ModelUnavailableError)
             if isinstance(error, ModelError | DecoderError) and not is_outage:
@@ -78,6 +85,8 @@ class Scan:
     def warm_up(self) -> None:
         with contextlib.suppress(Exception):  # a fault that lasts is met again by the first upload
             self.load()
+            if self.output:
+                known_in(self.output)
 
     def _scanner(self) -> Scanner:
         return shared_scanner(self.settings, self.work.model_version)

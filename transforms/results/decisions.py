@@ -4,7 +4,7 @@ import contextlib
 import io
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import TypeVar
@@ -21,6 +21,8 @@ from deepsift.transforms.results.tombstones import Erasures, obeying_erasures
 from deepsift.transforms.sources import storage
 
 T = TypeVar("T")
+
+LONGEST_NOTE = 2000
 
 _MOST_FILES = 50  # then they are merged, so that reading stays quick
 
@@ -45,6 +47,7 @@ class Decision:
     decided_at: datetime
     reviewer: str | None = None  # release 0.2.0 did not store it
     is_note: bool = False  # whether it only adds a note, and repeats the decision that holds
+    is_along: bool = False  # whether the moderator saw a near copy of it, whose row has the same time
 
 
 DECISION_SCHEMA = pa.schema(
@@ -59,8 +62,22 @@ DECISION_SCHEMA = pa.schema(
         "decided_at": pa.timestamp("us", "UTC"),
         "reviewer": pa.string(),
         "is_note": pa.bool_(),
+        "is_along": pa.bool_(),
     }
 )
+
+
+def identity(uri: str, source_version: str, content_sha256: str | None) -> str:
+    """What a decision holds for: the bytes, or the version where their hash is unknown."""
+    return content_sha256 or f"{uri}\0{source_version}"
+
+
+def identities(table: pa.Table) -> pa.ChunkedArray:
+    return pc.coalesce(table["content_sha256"], versions(table))
+
+
+def versions(table: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(table["uri"], table["source_version"], "\0")
 
 
 def decision_files(output: str) -> list[str]:
@@ -72,6 +89,8 @@ def read_decision_file(uri: str) -> pa.Table:
         log = pq.ParquetFile(pa.BufferReader(storage.read_bytes(uri))).read(use_threads=False)
         if "reviewer" not in log.column_names:
             log = log.append_column("reviewer", pa.nulls(len(log))).append_column("is_note", pa.repeat(False, len(log)))
+        if "is_along" not in log.column_names:
+            log = log.append_column("is_along", pa.repeat(False, len(log)))
         return log.cast(DECISION_SCHEMA)
     except ValueError as error:
         raise ResultsError(f"{uri} is damaged or holds no decisions ({error}); move it out of the folder") from error
@@ -119,7 +138,7 @@ def add_decisions(
 
     Each call writes a file of its own, so no writer overwrites another. `announce` is told of it beforehand.
     """
-    folder, table = f"{output}/{DECISIONS}", pa.Table.from_pylist([asdict(row) for row in decisions], DECISION_SCHEMA)
+    folder, table = f"{output}/{DECISIONS}", pa.Table.from_pylist(list(map(vars, decisions)), DECISION_SCHEMA)
     with obeying_erasures(output) as erasures:
         is_kept = ~erasures.cover(table.append_column("scanned_at", pa.array(scanned_at)))
         if len(decision_files(output)) >= _MOST_FILES:
@@ -142,10 +161,14 @@ def _merge(output: str, merged: str, erasures: Erasures) -> None:
 
 
 def read_decision_files(output: str, read: Callable[[str], T]) -> dict[str, T]:
+    return read_each(lambda: decision_files(output), read)
+
+
+def read_each(list_files: Callable[[], list[str]], read: Callable[[str], T]) -> dict[str, T]:
     """A merge writes before it deletes, so listing again finds the rows of a file that vanished."""
     seen: set[str] = set()
     tables = {}
-    while new := [uri for uri in decision_files(output) if uri not in seen]:
+    while new := [uri for uri in list_files() if uri not in seen]:
         seen.update(new)
         for uri in new:
             with contextlib.suppress(FileNotFoundError):

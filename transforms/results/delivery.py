@@ -142,7 +142,7 @@ class Sender:
     def _send(self, event: Event) -> None:
         with obeying_erasures(self._output) as erasures:
             if not erasures.cover(event.keys).any() and storage.filesystem(event.note).isfile(event.note):
-                self._receiver.send(event.id, json.dumps(event.row).encode())
+                self._receiver.send(event.id, json.dumps(event.row_after(erasures)).encode())
                 self.sent += 1
                 self._deadline = max(self._deadline, time.monotonic() + _PATIENCE_SECONDS)
         storage.delete(event.note)

@@ -18,13 +18,22 @@ import pyarrow.compute as pc
 
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.results.claims import release_claims
+from deepsift.transforms.results.decided_fingerprints import keep_missing_fingerprints
 from deepsift.transforms.results.decisions import Decision, add_decisions, read_decisions
 from deepsift.transforms.results.later_attributes import attribute_files, flat_attributes
 from deepsift.transforms.results.leases import wait_for_leases
 from deepsift.transforms.results.notes import read_notes
 from deepsift.transforms.results.reader import read_files
 from deepsift.transforms.results.sweep import remove_decisions, sweep
-from deepsift.transforms.results.tombstones import KEYS, SLACK_SECONDS, Pair, Subject, add_tombstone, keys_of
+from deepsift.transforms.results.tombstones import (
+    KEYS,
+    SLACK_SECONDS,
+    Pair,
+    Subject,
+    add_tombstone,
+    keys_of,
+    new_tombstone,
+)
 from deepsift.transforms.sources import links
 
 
@@ -47,6 +56,7 @@ def forget(
     release_claims(output)
     if before:
         removed += _detach_decisions(output)
+    keep_missing_fingerprints(output)  # a decision that passed to another copy takes that one's
     if not is_certain:
         raise OSError(f"a job is stuck in a write to {output}; end it or let it go on, and run the same command again")
     # Or the next sweep would take the row of an upload that is sent again as soon as this returns.
@@ -135,5 +145,8 @@ def _detach_decisions(output: str) -> collections.Counter[str]:
     only_here = [row for row in orphans if (row["content_sha256"], row["decided_at"]) not in held]
     if kept := [Decision(**row | nameless) for row in only_here if row["content_sha256"] and not row["is_note"]]:
         add_decisions(output, kept, [decision.decided_at for decision in kept])
-    remove_decisions(output, is_orphan)
+    if orphans:  # no tombstone covers a decision that is newer than its rows, but other rows may name its upload
+        versions = {(row["uri"], row["source_version"]) for row in orphans}
+        remove_decisions(output, is_orphan)
+        sweep(output, [new_tombstone(output, time.time(), versions=versions)])
     return collections.Counter(decision=len(orphans) - len(kept))

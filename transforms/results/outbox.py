@@ -4,6 +4,7 @@ An event is kept before its row is written, and sent only once that row is there
 The name of its file says which process is to send it, so that jobs which share a folder do not each send it.
 """
 
+import contextlib
 import json
 import os
 import uuid
@@ -18,9 +19,10 @@ import pyarrow.compute as pc
 from deepsift.transforms.common.output_names import OUTBOX
 from deepsift.transforms.common.record import Record, Status, Verdict, to_json
 from deepsift.transforms.results.layout import written_ns
+from deepsift.transforms.results.matches import OF_THE_OTHER, stored_facts
 from deepsift.transforms.results.notes import event_subject
 from deepsift.transforms.results.reader import read_scans
-from deepsift.transforms.results.tombstones import keys_of
+from deepsift.transforms.results.tombstones import Erasures, keys_of, obeying_erasures
 from deepsift.transforms.sources import storage
 
 THIS_PROCESS = uuid.uuid4().hex[:12]
@@ -50,6 +52,12 @@ class Event:
     @property
     def keys(self) -> pa.Table:
         return keys_of([event_subject(self.row)], [self.scanned_at])
+
+    def row_after(self, erasures: Erasures) -> dict[str, Any]:
+        """Without what it says of another upload, if that is erased."""
+        if not erasures.cover_match(stored_facts(self.row.get("facts", ()))):
+            return self.row
+        return self.row | {"facts": [fact for fact in self.row["facts"] if fact["name"] not in OF_THE_OTHER]}
 
 
 class Outbox(NamedTuple):
@@ -86,6 +94,18 @@ def read_event(note: str) -> Event:
         return Event(note, **json.loads(storage.read_bytes(note)))
     except (ValueError, TypeError) as error:
         raise OSError(f"{note} is damaged ({error}); delete it") from None
+
+
+def remove_erased_names(output: str, erasures: Erasures) -> None:
+    """From the events of other uploads. One that is being sent may come back, and is then sent twice."""
+    for note in event_notes(output):
+        with contextlib.suppress(FileNotFoundError):
+            event = read_event(note)
+            if event.row_after(erasures) != event.row:
+                with obeying_erasures(output) as others:
+                    if not others.cover(event.keys).any():
+                        content = {"result_file": event.result_file, "row": event.row_after(erasures)}
+                        storage.write_atomically(note, json.dumps(content).encode())
 
 
 def with_stored_rows(output: str, events: Sequence[Event]) -> list[Event]:

@@ -43,7 +43,11 @@ def finished_ids(output: str, *, retry_failed: bool = False, before: datetime | 
 
 
 def read_files(
-    output: str, columns: Sequence[str] | None, since_ns: int = 0, list_files: Callable[[str], list[str]] = result_files
+    output: str,
+    columns: Sequence[str] | None,
+    since_ns: int = 0,
+    list_files: Callable[[str], list[str]] = result_files,
+    read: Callable[[str, Sequence[str] | None], pa.Table] = read_file,
 ) -> Iterator[tuple[str, pa.Table]]:
     """Each file that was written since a time, with its rows. These include every row stored before the call.
 
@@ -54,7 +58,7 @@ def read_files(
 
     def read_if_there(uri: str) -> pa.Table | None:
         try:
-            return read_file(uri, columns)
+            return read(uri, columns)
         except FileNotFoundError:
             return None
 

@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,7 @@ import pyarrow as pa
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.output_names import ERASURES
 from deepsift.transforms.common.record import SCHEMA
+from deepsift.transforms.results import matches
 from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.leases import lease
 from deepsift.transforms.sources import links, storage
@@ -140,7 +141,18 @@ class Erasures:
         return np.asarray(table[time_column].cast(pa.int64()).to_numpy() / 1e6 <= until)
 
     def spared(self, table: pa.Table, time_column: str = "scanned_at") -> pa.Table:
-        return table.filter(~self.cover(table, time_column)) if self.tombstones else table
+        """The rows that are not erased, without what they say of an upload that is."""
+        if not self.tombstones:
+            return table
+        table = table.filter(~self.cover(table, time_column))
+        return matches.without_names(table, matches.rows_naming(table, self.cover_match))
+
+    def cover_match(self, facts: matches.Facts) -> bool:
+        """Whether a row's facts name a decided upload that is erased."""
+        if not (self.tombstones and (uri := matches.matched_uri(facts))):
+            return False
+        until = max(self._before, self._version_until(uri, facts[matches.VERSION]) + SLACK_SECONDS)
+        return datetime.fromisoformat(facts[matches.DECIDED_AT]).timestamp() <= until
 
     def _version_until(self, uri: str, version: str) -> float:
         found = (until.get(hasher.quick((uri, version)), _NEVER) for hasher, until in self._versions.items())
@@ -171,7 +183,13 @@ def read_erasures(output: str) -> Erasures:
     return erasures
 
 
-def add_tombstone(
+def add_tombstone(output: str, made_at: float, **erased: Any) -> Tombstone:
+    stone = new_tombstone(output, made_at, **erased)
+    storage.write_atomically(f"{output}/{ERASURES}/{secrets.token_hex(16)}.json", json.dumps(asdict(stone)).encode())
+    return stone
+
+
+def new_tombstone(
     output: str,
     made_at: float,
     *,
@@ -185,7 +203,7 @@ def add_tombstone(
     key_check = _from_key(salt, "check") if os.environ.get(KEY_VARIABLE) else ""
     hasher = _hasher(salt, key_check)
     names = {(_URI, uri) for uri in uris} | {(key.casefold(), value) for key, value in attributes}
-    stone = Tombstone(
+    return Tombstone(
         made_at,
         before.timestamp() if before else None,
         sorted(hasher.of_name(name) for name in names),
@@ -194,8 +212,6 @@ def add_tombstone(
         sorted({kind for kind, _ in names}),
         sorted(hasher.quick(version) for version in versions),
     )
-    storage.write_atomically(f"{output}/{ERASURES}/{secrets.token_hex(16)}.json", json.dumps(asdict(stone)).encode())
-    return stone
 
 
 def delete_expired(output: str, *, unsalted_too: bool) -> None:

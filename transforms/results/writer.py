@@ -12,6 +12,7 @@ from datetime import datetime
 from cachetools.func import ttl_cache
 
 from deepsift.transforms.common.record import Record, Verdict, to_table
+from deepsift.transforms.results import matches
 from deepsift.transforms.results.delivery import Notify, sender_of_worker
 from deepsift.transforms.results.files import write_file
 from deepsift.transforms.results.layout import new_file, partition
@@ -38,12 +39,16 @@ def write_records(
     return admitted
 
 
-def rewrite_records(output: str, records: Sequence[Record], notify: Notify | None, announced: Container[str]) -> None:
-    """Commit new rows that were made from stored ones. Only those with an `announced` id can cause an event."""
+def rewrite_records(
+    output: str, records: Sequence[Record], notify: Notify | None, announced: Container[str]
+) -> list[Record]:
+    """The same for new rows that were made from stored ones. Only those with an `announced` id can cause an event."""
     subjects = [Subject(record.uri, record.source_version, _attributes(record)) for record in records]
     keys = keys_of(subjects, [record.scanned_at for record in records])
     with obeying_erasures(output) as erasures:
-        _write(output, itertools.compress(records, ~erasures.cover(keys)), notify, announced)
+        kept = [_naming_none_erased(row, erasures) for row in itertools.compress(records, ~erasures.cover(keys))]
+        _write(output, kept, notify, announced)
+    return kept
 
 
 def _admitted(records: Iterable[Record], erasures: Erasures, listed_at: datetime | None) -> list[Record]:
@@ -52,8 +57,14 @@ def _admitted(records: Iterable[Record], erasures: Erasures, listed_at: datetime
         upload = Subject(record.uri, record.source_version, _attributes(record), record.uploaded_at)
         began = record.scanned_at.timestamp() - record.processing_seconds
         if not erasures.refuse(upload, min(began, listed_at.timestamp()) if listed_at else began):
+            record = _naming_none_erased(record, erasures)
             admitted.append(record if erasures.may_keep_attributes(upload) else replace(record, attributes=[]))
     return admitted
+
+
+def _naming_none_erased(record: Record, erasures: Erasures) -> Record:
+    is_erased = erasures.cover_match(matches.facts_of(record))
+    return matches.without_facts(record, matches.OF_THE_OTHER) if is_erased else record
 
 
 def _attributes(record: Record) -> list[Pair]:

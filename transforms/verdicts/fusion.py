@@ -76,7 +76,7 @@ def apply_policy(record: Record, policy: Policy) -> Record:
     record = with_scores(record, scores, by_track)
     return replace(
         record,
-        verdict=Verdict.INCONCLUSIVE if is_open and not flagging else _verdict(record.score),
+        verdict=Verdict.INCONCLUSIVE if is_open and not flagging else verdict_of(record.score),
         reasons=list(dict.fromkeys(run.reason for run in sorted(flagging, key=lambda run: -run.score))),
         abstentions=abstentions,
         signals=signals,
@@ -141,7 +141,7 @@ def correction_for(chances: float) -> float:
     return math.sqrt(_TYPICAL_THRESHOLD**2 + 2 * math.log(chances)) - _TYPICAL_THRESHOLD
 
 
-def _verdict(score: float | None) -> Verdict:
+def verdict_of(score: float | None) -> Verdict:
     if score is None:
         return Verdict.INCONCLUSIVE
     return Verdict.FLAGGED if score >= FLAGGED_FROM else Verdict.NOT_FLAGGED

@@ -24,8 +24,8 @@ export class Player {
     this.partSeconds = Number(root.dataset.partSeconds);
     this.media = root.querySelector("video, img");
     this.faces = [...root.querySelectorAll(".face")].map((mark) => ({ mark, path: JSON.parse(mark.dataset.path) }));
-    this.note = root.querySelector("#player-note");
-    this.clock = root.querySelector("#clock");
+    this.note = root.querySelector(".note");
+    this.clock = root.querySelector(".clock");
     this.controls = Object.fromEntries([...root.querySelectorAll("[name]")].map((control) => [control.name, control]));
     this.controls.marks?.addEventListener("input", () => this.#draw());
     for (const part of [this.media, this.controls.play ?? this.controls.enlarge]) part.addEventListener("click", () => this.toggle());
@@ -58,8 +58,12 @@ export class Player {
     const worst = this.controls.worst?.dataset;
     if (!worst) return;
     this.controls.stream.value = worst.stream;
+    this.playFrom(Number(worst.seconds));
+  }
+
+  playFrom(seconds) {
     this.#isPlaying = true;
-    this.seek(Number(worst.seconds));
+    this.seek(seconds);
   }
 
   seek(seconds) {

@@ -59,7 +59,7 @@ async function poll() {
 }
 
 function close(text = "") {
-  opened?.player?.close();
+  opened?.close();
   opened = null;
   select(null);
   item.replaceChildren(Object.assign(document.createElement("p"), { textContent: text }));
@@ -201,6 +201,12 @@ async function undo() {
   if (view() === last.view) await open(last.key);
 }
 
+async function scanThoroughly(button) {
+  const upload = opened;
+  const key = await upload.scanThoroughly(button);
+  if (key) inTurn(() => opened === upload && show(key).then(() => say(`Scanned ${upload.name} thoroughly.`)), { isAsked: false });
+}
+
 const DECISIONS = { f: "forged", g: "genuine", u: "unsure" };
 const STEPS = { z: undo, j: () => step("on"), k: () => step("back") };
 const KEYS = {
@@ -237,6 +243,7 @@ function onClick(event) {
   if (key) inTurn(() => open(key));
   else if (chosen) inTurn(() => go(addressOf(chosen)));
   else if (control.id === "add-note") inTurn(addNote);
+  else if (control.id === "thorough") scanThoroughly(control);
   else if (control.id === "more") showMore().catch(report);
   else if (event.detail > 1) return; // a double click must not decide or undo twice
   else if (control.id === "undo") inTurn(undo);

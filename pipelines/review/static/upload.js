@@ -2,6 +2,7 @@ import { Player } from "./player.js";
 import { ask, json, pathOf, post } from "./requests.js";
 
 const RENEWAL_MILLISECONDS = 30_000;
+const SCAN_POLL_MILLISECONDS = 1000;
 
 /** The upload that is on the screen: its player, what was said of it, and what this moderator has yet to store. */
 export class Upload {
@@ -16,8 +17,14 @@ export class Upload {
     this.name = root.querySelector("h2 bdi").textContent.split("/").pop();
     this.note = root.querySelector("#note");
     this.boxes = [...root.querySelectorAll("[name=untouched]")];
-    const player = root.querySelector("#player");
-    this.player = player && new Player(player, this.path);
+    const places = ["#player", "#other"].map((id) => root.querySelector(id));
+    [this.player, this.otherPlayer] = places.map((place) => place && new Player(place, pathOf(place.dataset.item)));
+    const both = root.querySelector("#both");
+    both?.addEventListener("click", () => {
+      const [start, otherStart] = JSON.parse(both.dataset.starts);
+      this.player.playFrom(start);
+      this.otherPlayer.playFrom(otherStart);
+    });
     this.#show(found);
     const draft = JSON.parse(sessionStorage.getItem(this.path)) ?? { note: "" };
     this.note.value = found.notes.includes(draft.note) ? "" : draft.note;
@@ -43,6 +50,26 @@ export class Upload {
     if (draft.note || draft.ticked.join() !== this.entry.untouched.toSorted().join()) sessionStorage.setItem(this.path, JSON.stringify(draft));
     else sessionStorage.removeItem(this.path);
     this.#root.querySelector("#unsent").hidden = !draft.note.trim();
+  }
+
+  close() {
+    for (const player of [this.player, this.otherPlayer]) player?.close();
+  }
+
+  /** Gives the key of the item with the new row, or nothing if the moderator has moved on. The scan goes on then. */
+  async scanThoroughly(button) {
+    const status = button.nextElementSibling;
+    [button.disabled, status.textContent] = [true, "Scanning every second. You may move on meanwhile."];
+    try {
+      let { key } = await json(post(`${this.path}/thorough`));
+      while (!key && button.isConnected) {
+        await new Promise((resolve) => setTimeout(resolve, SCAN_POLL_MILLISECONDS));
+        ({ key } = await json(ask(`${this.path}/thorough`)));
+      }
+      return key;
+    } catch (error) {
+      [button.disabled, status.textContent] = [false, error.message];
+    }
   }
 
   async refresh() {

@@ -10,7 +10,7 @@ WITH timed AS (
   WINDOW same_version AS (PARTITION BY uri, source_version)
 )
 SELECT
-  * EXCEPT (seen_at, flag_stands, latency_seconds) REPLACE (
+  * EXCEPT (fingerprint, seen_at, flag_stands, latency_seconds) REPLACE (
     IF(schema_version > 1, media_type, CASE
       WHEN video_codec IS NOT NULL THEN 'video'
       WHEN audio_codec IS NOT NULL THEN 'audio'

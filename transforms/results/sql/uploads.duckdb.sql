@@ -50,7 +50,7 @@ SET VARIABLE result_schema = (
 
 CREATE OR REPLACE VIEW uploads AS
 WITH stored AS (
-  SELECT *, CAST(timezone('UTC', scanned_at) AS DATE) AS scan_date
+  SELECT * EXCLUDE (fingerprint), CAST(timezone('UTC', scanned_at) AS DATE) AS scan_date
   FROM read_parquet(
     getvariable('results') || '/scan_date=*/*.parquet', schema = getvariable('result_schema'), hive_partitioning = false
   )
