@@ -56,7 +56,7 @@ class Index:
             return []
         points = _point_keys(query, 128)
         runs = [run_keys(query, kind, variant)[0] for kind in Kind for variant in VARIANTS[kind]]
-        keys = np.unique(_bucket_first(np.concatenate([*runs, points, points ^ POINT_MIRROR])))
+        keys = np.unique(_bucket_first(np.concatenate([*runs, points, points ^ np.uint64(POINT_MIRROR)])))
         if not len(keys):
             return []
         found = [self._near(keys[first : first + _QUERY_KEYS]) for first in range(0, len(keys), _QUERY_KEYS)]

@@ -2,8 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Annotated, Literal
 
@@ -13,14 +12,6 @@ from msgspec import Meta, Struct
 
 from deepsift.transforms.common.arrays import Array
 
-ACTIVE = np.uint64(1)  # the lowest bit of a code: there was enough sound, change or contrast to trust the others
-MOST_POINTS, MOST_PORTRAITS, PORTRAIT_BYTES = 240, 8, 96
-KEY_BITS = 40
-SLOPES = 24  # bits 1 to 24 of sound. Two angles of three bits follow, and then whether they can be trusted.
-_LONGEST_SECONDS = 10**6
-
-Seconds = Annotated[int, Meta(ge=0, le=100 * _LONGEST_SECONDS)]  # in hundredths
-
 
 class Kind(IntEnum):
     SOUND = 0
@@ -28,72 +19,72 @@ class Kind(IntEnum):
     FACE = 2
 
 
-@dataclass(frozen=True)
-class Coding:
-    step_seconds: float
-    dtype: str
+STEP_SECONDS = {Kind.SOUND: 0.081, Kind.PICTURE: 0.2, Kind.FACE: 0.1}
+ACTIVE = 1  # the lowest of a code's 32 bits: there was enough sound or change to trust the others
+SLOPES = 24  # bits 1 to 24 of sound. Two angles of three bits follow, and then whether the sound is voiced.
+KEY_BITS = 40
+MOST_POINTS, MOST_FACES = 240, 8
+STEPS_PER_APPEARANCE = 10
 
+_BY_SIZE = sorted(itertools.product(range(12), range(-12, 12)), key=lambda wave: math.hypot(*wave))
+# Cosines, as half periods down and across.
+PICTURE_WAVES, POINT_WAVES = ([wave for wave in _BY_SIZE if wave[1] >= 0][1 : count + 1] for count in (31, KEY_BITS))
+# Fourier components, as periods down and across. A mirror swaps each with the one that is negative across.
+FACE_WAVES = [(down, across) for down, across in _BY_SIZE if down or across > 0][:34]
+APPEARANCE_WAVES = FACE_WAVES[:24]
+APPEARANCE_BYTES = 2 * len(APPEARANCE_WAVES)  # of the mouth, then of the eyes
 
-CODINGS = {Kind.SOUND: Coding(0.081, "<u4"), Kind.PICTURE: Coding(0.2, "<u4"), Kind.FACE: Coding(0.1, "<u8")}
-
-
-def _waves(count: int) -> list[tuple[int, int]]:
-    """The coarsest cosines, as half periods down and across."""
-    return sorted(itertools.product(range(32), repeat=2), key=lambda wave: math.hypot(*wave))[1 : count + 1]
-
-
-WAVES = {Kind.PICTURE: _waves(31), Kind.FACE: _waves(63)}
-POINT_WAVES = _waves(KEY_BITS)
-
-
-def mirror_mask(waves: Sequence[tuple[int, int]]) -> np.uint64:
-    """The bits that mirroring a picture flips."""
-    return np.uint64(sum(across % 2 << bit for bit, (_, across) in enumerate(waves)))
+Count = Annotated[int, Meta(ge=0, le=10**8)]
+Side = Annotated[int, Meta(ge=0, le=255)]
 
 
 class Run(Struct, array_like=True, frozen=True):
     """The codes of an unbroken stretch of the sound, the picture or one face, a step apart."""
 
     kind: Kind
-    first_step: Seconds
+    first_step: Count
     data: bytes
+    appearance_data: bytes = b""
 
     def __post_init__(self) -> None:
-        if not len(self.codes):
-            raise ValueError("an empty run")
+        rows = len(appearance_steps(len(self.data) // 4)) if self.kind == Kind.FACE else 0
+        if not self.data or len(self.data) % 4 or len(self.appearance_data) != rows * APPEARANCE_BYTES:
+            raise ValueError("a broken run")
 
     @property
     def codes(self) -> Array:
-        return np.frombuffer(self.data, CODINGS[self.kind].dtype).astype(np.uint64)
+        return np.frombuffer(self.data, "<u4")
 
     @property
     def seconds(self) -> Array:
-        return (self.first_step + np.arange(len(self.codes))) * CODINGS[self.kind].step_seconds
+        return np.arange(self.first_step, self.first_step + len(self.data) // 4) * STEP_SECONDS[self.kind]
 
 
 class Keyframe(Struct, array_like=True, frozen=True):
-    """The blobs of one frame, strongest first, and for a still a code of each face."""
+    """The blobs of one frame, strongest first. Lengths are in 255ths of the longer side."""
 
-    hundredths: Seconds
+    hundredths: Count
+    width: Side
+    height: Side
     data: Annotated[bytes, Meta(max_length=8 * MOST_POINTS)]
-    portraits: Annotated[bytes, Meta(max_length=MOST_PORTRAITS * PORTRAIT_BYTES)] = b""
 
     def __post_init__(self) -> None:
-        if len(self.data) % 8 or len(self.portraits) % PORTRAIT_BYTES:
+        if len(self.data) % 8:
             raise ValueError("a broken keyframe")
 
     @property
     def points(self) -> Array:
+        """Forty bits of the blob's surroundings, then a byte each for x, y and the radius's logarithm."""
         return np.frombuffer(self.data, "<u8")
 
 
 class Fingerprint(Struct, array_like=True, frozen=True):
     version: Literal[1]
-    hundredths: Seconds  # the upload's length; none for a still
+    hundredths: Count  # the upload's length; none for a still
     is_whole: bool  # no track and no face was left out
     runs: list[Run]
     keyframes: list[Keyframe]
-    cuts: list[Seconds]
+    cuts: list[Count]
 
     @property
     def seconds(self) -> float:
@@ -118,10 +109,25 @@ def from_bytes(data: bytes | None) -> Fingerprint | None:
         return None
 
 
+def appearance_steps(steps: int) -> list[int]:
+    """The steps of a face's run at which its appearance is stored."""
+    count = max(1, round(steps / STEPS_PER_APPEARANCE))
+    return [(2 * number + 1) * steps // (2 * count) for number in range(count)]
+
+
 def packed(bits: Array) -> Array:
     """Each row of up to 64 truth values as a number, whose lowest bit is the first."""
     return np.asarray(bits.astype(np.uint64) @ (np.uint64(1) << np.arange(bits.shape[-1], dtype=np.uint64)))
 
 
-def run_of(kind: Kind, first_step: int, is_active: Array, bits: Array) -> Run:
-    return Run(kind, first_step, packed(np.column_stack([is_active, bits])).astype(CODINGS[kind].dtype).tobytes())
+def mask_of(bits: Iterable[object]) -> int:
+    return sum(bool(bit) << place for place, bit in enumerate(bits))
+
+
+def run_of(kind: Kind, first_step: int, is_active: Array, bits: Array, appearance: bytes = b"") -> Run:
+    return Run(kind, first_step, packed(np.column_stack([is_active, bits])).astype("<u4").tobytes(), appearance)
+
+
+def mirrored_order(waves: list[tuple[int, int]]) -> list[int]:
+    """Where a mirror moves the size of each Fourier component."""
+    return [waves.index((down, -across if down else across)) for down, across in waves]

@@ -5,16 +5,26 @@ import numpy as np
 from scipy import ndimage
 
 from deepsift.transforms.common.arrays import Array
-from deepsift.transforms.fingerprints.layout import CODINGS, MOST_POINTS, POINT_WAVES, WAVES, Kind, Run, packed, run_of
+from deepsift.transforms.fingerprints.layout import (
+    MOST_POINTS,
+    PICTURE_WAVES,
+    POINT_WAVES,
+    STEP_SECONDS,
+    Keyframe,
+    Kind,
+    Run,
+    packed,
+    run_of,
+)
 from deepsift.transforms.fingerprints.series import cosines, resampled
 
 _SIDE = 24
 _FLAT = 8  # levels of grey
-_BASIS = cosines(WAVES[Kind.PICTURE], _SIDE, taper=2)
-_LEAST_CHANGE = 0.004  # of the picture's contrast
-_CUT = 0.6
+_BASIS = cosines(PICTURE_WAVES, _SIDE, taper=1.5)
+_LEAST_CHANGE = 0.004
+_CUT = 0.75
 _PATCH = 12
-_PATCH_BASIS = cosines(POINT_WAVES, _PATCH, taper=1)
+_PATCH_BASIS = cosines(POINT_WAVES, _PATCH, taper=0.5, rings=2)
 _LEVELS_PER_OCTAVE = 3
 _FINEST, _REACH = 1.6, 4.0  # a blob's radius in pixels, and its patch's in radii
 _LEAST_RESPONSE = 1.0
@@ -29,25 +39,29 @@ def without_bars(grey: Array) -> Array:
     return grey
 
 
-def waves_of(grey: Array) -> Array:
+def thumbnail(grey: Array) -> Array:
+    """Flattened, with no mean and about the same contrast whatever the frame's."""
     small = cv2.resize(without_bars(grey).astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).ravel()
-    return np.asarray(_BASIS @ (small - small.mean()))
+    small -= small.mean()
+    return np.asarray(small / (np.linalg.norm(small) + 4 * _SIDE))
 
 
-def picture_run(seconds: Array, waves: Array) -> tuple[Run, Array]:
-    """The codes of a run of frames, and the times of its cuts."""
-    contrast = np.linalg.norm(waves, axis=1) + 20
-    is_cut = np.linalg.norm(np.diff(waves, axis=0), axis=1) > _CUT * np.maximum(contrast[1:], contrast[:-1])
-    step = CODINGS[Kind.PICTURE].step_seconds
-    first, even = resampled(seconds, waves / contrast[:, None], step, 0.12)
+def is_cut(before: Array, after: Array) -> bool:
+    return bool(np.linalg.norm(after - before) > _CUT)
+
+
+def picture_run(seconds: Array, thumbnails: Array) -> Run:
+    first, even = resampled(seconds, thumbnails @ _BASIS.T, STEP_SECONDS[Kind.PICTURE], 0.12)
     changes = ndimage.correlate1d(even, [-0.5, 0, 0.5], axis=0, mode="nearest")
     is_active = np.linalg.norm(changes, axis=1) > _LEAST_CHANGE
-    return run_of(Kind.PICTURE, first, is_active, changes > 0), seconds[1:][is_cut]
+    is_active[[0, -1]] = False
+    return run_of(Kind.PICTURE, first, is_active, changes > 0)
 
 
-def points_of(grey: Array) -> Array:
-    """Extrema of differences of Gaussians, strongest first: 40 bits of looks, then a byte each for x, y and radius."""
+def keyframe(seconds: float, grey: Array) -> Keyframe:
+    """Blobs are extrema of differences of Gaussians, as in SIFT, and are described upright."""
     image = cv2.GaussianBlur(without_bars(grey).astype(np.float32), (0, 0), _FINEST)
+    height, width = (round(255 * side / max(image.shape)) for side in image.shape)
     size, found, octave = max(image.shape), [np.zeros((0, 4 + len(POINT_WAVES)))], 1
     while min(image.shape) > 20:
         levels = [image]
@@ -59,7 +73,8 @@ def points_of(grey: Array) -> Array:
     blobs = np.concatenate(found)
     blobs = blobs[np.argsort(-blobs[:, 0])[:MOST_POINTS]]
     place = np.column_stack([blobs[:, 1:3] / size * 255, -24 * np.log2(blobs[:, 3] / size)]).round().clip(0, 255)
-    return np.asarray(packed(blobs[:, 4:] > 0) | place.astype(np.uint64) @ np.array([2**40, 2**48, 2**56], np.uint64))
+    points = packed(blobs[:, 4:] > 0) | place.astype(np.uint64) @ np.array([2**40, 2**48, 2**56], np.uint64)
+    return Keyframe(round(100 * seconds), width, height, points.astype("<u8").tobytes())
 
 
 def _blobs(levels: Array, octave: int) -> Array:

@@ -8,10 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
 from deepsift.transforms.common.arrays import Array
-from deepsift.transforms.fingerprints.layout import CODINGS, SLOPES, Kind, Run, run_of
+from deepsift.transforms.fingerprints.layout import SLOPES, STEP_SECONDS, Kind, Run, run_of
 from deepsift.transforms.media.values import SAMPLE_RATE, Sound
 
-_STEP_SECONDS = CODINGS[Kind.SOUND].step_seconds
+_STEP_SECONDS = STEP_SECONDS[Kind.SOUND]
 _HOPS_PER_STEP = 3
 _HOP = round(SAMPLE_RATE * _STEP_SECONDS / _HOPS_PER_STEP)
 _WINDOW = np.hanning(1024).astype(np.float32)
