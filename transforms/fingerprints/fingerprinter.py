@@ -18,6 +18,7 @@ from deepsift.transforms.perception.scenes import Scene
 _BYTES_PER_SECOND, _LEAST_BYTES = 200, 2000
 _FACE_SECONDS, _PICTURE_SECONDS, _KEYFRAME_SECONDS = 0.06, 0.15, 2.0  # at least, between two frames that are taken
 _GAP_SECONDS, _LONGEST_RUN_SECONDS = 0.7, 60
+_UNSEEN_SECONDS = 1.3  # for which a face is followed without a search
 _PICTURE_PIXELS, _KEYFRAME_PIXELS, _STILL_PIXELS = 64, 128, 256
 _MOST_MOVING_FACES = 4
 _FEWEST_POINTS, _KEYFRAME_BYTES = 24, 14
@@ -81,11 +82,11 @@ class Fingerprinter:
         if self._thumbnails and scene.seconds - self._thumbnails[-1][0] < _PICTURE_SECONDS:
             return
         thumbnail = pictures.thumbnail(_whole(scene, _PICTURE_PIXELS))
-        if self._thumbnails and pictures.is_cut(self._thumbnails[-1][1], thumbnail):
-            if scene.seconds - self._thumbnails[0][0] > _GAP_SECONDS:  # not for each frame of a flicker
-                self._end_runs(self._thumbnails[-1][0])
-                self._cuts.append(round(100 * scene.seconds))
-                self._keyframe_seconds = -math.inf
+        has_lasted = self._thumbnails and scene.seconds - self._thumbnails[0][0] > _GAP_SECONDS  # a flicker is no cut
+        if has_lasted and pictures.is_cut(self._thumbnails[-1][1], thumbnail):
+            self._end_runs(self._thumbnails[-1][0])
+            self._cuts.append(round(100 * scene.seconds))
+            self._keyframe_seconds = -math.inf
         self._thumbnails.append((scene.seconds, thumbnail))
 
     def _place_faces(self, scene: Scene) -> None:
@@ -100,6 +101,10 @@ class Fingerprinter:
 
     def _take_faces(self, scene: Scene) -> None:
         self._face_seconds, (height, width) = scene.seconds, scene.picture.shape
+        for track in [
+            track for track, face in self._faces.items() if scene.seconds - max(face.poses) > _UNSEEN_SECONDS
+        ]:
+            self._end_face(self._faces.pop(track), scene.seconds)
         for face in self._faces.values():
             face.seconds.append(scene.seconds)
             face.regions.append(face.region(width, height))
