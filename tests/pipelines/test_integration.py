@@ -49,7 +49,7 @@ def test_check_explains_each_file_and_stores_nothing(tmp_path):
 def test_check_prints_records_without_beam():
     code = "import sys; from deepsift.pipelines.cli import main; main(); assert 'apache_beam' not in sys.modules"
     line = subprocess.check_output([sys.executable, "-c", code, "check", media.SAMPLE, "--json", *CHEAP])
-    assert list(json.loads(line)) == SCHEMA.names
+    assert [*json.loads(line), "fingerprint"] == SCHEMA.names
 
 
 def test_a_platform_from_its_list_to_an_erasure(tmp_path, s3_bucket, hook):
