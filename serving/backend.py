@@ -15,7 +15,7 @@ from deepsift.serving.runtime import has_gpu, open_session, unpacked
 
 Tensors = dict[str, NDArray[Any]]
 
-_LARGE_BYTES = 2**23  # a smaller model is not worth a copy in the cache
+_LARGE_BYTES = 2**22  # a smaller model is not worth a copy in the cache
 
 
 class Backend(Protocol):
