@@ -1,4 +1,4 @@
-"""The first look at the faces in one burst."""
+"""The first look at the faces in one burst: the usual signals, from two samples."""
 
 import collections
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class FaceFirstLook(FirstLook):
 
     def finish(self) -> Mapping[Track | None, list[Signal]]:
         return {
-            track: span_signals(samples, [False], self.models, self.settings)
+            track: span_signals(samples, [False], self.models, self.settings, transformed=1)
             for track, samples in self._samples.items()
             if samples
         }

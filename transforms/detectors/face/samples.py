@@ -10,7 +10,7 @@ from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.common.record import Signal
 from deepsift.transforms.detectors.face.jitter import jitter_signals
 from deepsift.transforms.detectors.face.motion import Motion, motion_of
-from deepsift.transforms.detectors.face.scoring import score_close_ups, score_crops
+from deepsift.transforms.detectors.face.scoring import TRANSFORMER_CROPS, score_close_ups, score_crops
 from deepsift.transforms.detectors.face.views import clear_crop, close_up_square
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
@@ -55,13 +55,17 @@ def sample_of(
 
 
 def span_signals(
-    samples: Sequence[Sample], flips: Sequence[bool], models: Backend, settings: Mapping[str, Any]
+    samples: Sequence[Sample],
+    flips: Sequence[bool],
+    models: Backend,
+    settings: Mapping[str, Any],
+    transformed: int = TRANSFORMER_CROPS,
 ) -> list[Signal]:
-    """`flips` says for each shifted sequence whether it is mirrored."""
+    """`flips` says for each shifted sequence whether it is mirrored. The transformer gets `transformed` crops."""
     by_sequence = []
     for shift, flip in enumerate(flips):
         crops = np.stack([sample.crops[min(shift, len(sample.crops) - 1)] for sample in samples])
-        by_sequence.append(score_crops(crops[:, :, ::-1].copy() if flip else crops, models, settings))
+        by_sequence.append(score_crops(crops[:, :, ::-1].copy() if flip else crops, models, settings, transformed))
     signals = [Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)]
     signals += close_up_signals([sample.close_up for sample in samples], models, settings)
     jitters = (sample.motion.jitter for sample in samples if sample.motion)

@@ -11,6 +11,7 @@ from deepsift.transforms.common.record import Signal
 from deepsift.transforms.common.signals import signals_from
 
 SPAN_CROPS = 12
+TRANSFORMER_CROPS = 2  # of a span; each costs three times as much as in the encoder
 # Each is the mean of what these signals would be for the close-ups.
 CLOSE_UP_SIGNALS = {
     "face_close_up": ("face_weighting", "face_transformer"),
@@ -21,16 +22,17 @@ CLOSE_UP_SIGNALS = {
 _TRANSFORMER_SIGNALS = ("face_transformer", "face_transformer_decoded")
 _TRACK_SIGNALS = {"weighted": "face_weighting", "recurrent": "face_gru", "decoded": "face_weighting_decoded"}
 _BATCH = 4
-_TRANSFORMER_CROPS = 2  # each costs five times as much as in the encoder
 
 
-def score_crops(crops: Array, models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
-    return signals_from(**_logits(crops, models, settings))
+def score_crops(
+    crops: Array, models: Backend, settings: Mapping[str, Any], transformed: int = TRANSFORMER_CROPS
+) -> list[Signal]:
+    return signals_from(**_logits(crops, models, settings, transformed))
 
 
 def score_close_ups(crops: Array, models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
     """A network's mistakes on a genuine face seldom recur at another scale and mirrored, but a forger's traces do."""
-    logits = _logits(crops[:, :, ::-1].copy(), models, settings)
+    logits = _logits(crops[:, :, ::-1].copy(), models, settings, TRANSFORMER_CROPS)
     return signals_from(
         **{
             name: (logits[first] + logits[second]) / 2
@@ -40,22 +42,22 @@ def score_close_ups(crops: Array, models: Backend, settings: Mapping[str, Any]) 
     )
 
 
-def _logits(crops: Array, models: Backend, settings: Mapping[str, Any]) -> dict[str, float]:
+def _logits(crops: Array, models: Backend, settings: Mapping[str, Any], transformed: int) -> dict[str, float]:
     batches = (crops[start : start + _BATCH] for start in range(0, len(crops), _BATCH))
     features = np.concatenate([models.run("face_encoder", crops=batch)["features"] for batch in batches])
     logits = models.run("face_track", features=features[None])
     if settings.get("face_pooling") == "least":
         # A blink or a blur can make one genuine crop look forged. The halves of a long span may show different shots.
         halves = np.array_split(crops, 2 if len(crops) > SPAN_CROPS else 1)
-        families = np.mean([_transformer_logits(half, models).min(axis=0) for half in halves], axis=0)
+        families = np.mean([_transformer_logits(half, models, transformed).min(axis=0) for half in halves], axis=0)
     else:
-        families = _transformer_logits(crops, models).mean(axis=0)
+        families = _transformer_logits(crops, models, transformed).mean(axis=0)
     return {
         **{_TRACK_SIGNALS[output]: logit.item() for output, logit in logits.items()},
         **dict(zip(_TRANSFORMER_SIGNALS, families.tolist(), strict=False)),
     }
 
 
-def _transformer_logits(crops: Array, models: Backend) -> Array:
-    few = [part[len(part) // 2] for part in np.array_split(crops, min(_TRANSFORMER_CROPS, len(crops)))]
+def _transformer_logits(crops: Array, models: Backend, most: int) -> Array:
+    few = [part[len(part) // 2] for part in np.array_split(crops, min(most, len(crops)))]
     return models.run("face_transformer", crops=np.stack(few))["logit"]

@@ -51,8 +51,4 @@ def voice_features(window: SpeechWindow, encoded: Tensors) -> tuple[Array, Array
     """For each step: its time in the upload, the encoder's features, and MFCCs around their mean."""
     frames = encoded["frames"][0]
     mfcc = locators.spectrum("mfcc", window.samples).T[: len(frames)]
-    return step_seconds(window, encoded), frames, (mfcc - mfcc.mean(axis=0)) / 10
-
-
-def step_seconds(window: SpeechWindow, encoded: Tensors) -> Array:
-    return window.upload_seconds(np.arange(encoded["frames"].shape[1]) * STEP_SECONDS)
+    return window.upload_seconds(np.arange(len(frames)) * STEP_SECONDS), frames, (mfcc - mfcc.mean(axis=0)) / 10
