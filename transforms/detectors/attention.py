@@ -37,9 +37,11 @@ class Attention:
         """Given a span with the cheap signals alone. It may also have been drawn at random."""
         return bool(self.deserving([span])) or self.is_drawn(span.start_seconds)
 
-    def deserving(self, spans: Sequence[Span]) -> list[Span]:
+    def deserving(self, spans: Sequence[Span], *, in_bursts: bool = False) -> list[Span]:
         """Of all first looks at an upload. One among many must rank higher, and many in a row less high."""
-        return list(spans) if self.rules is None else deserving(spans, self.rules, self.costly_signals)
+        if self.rules is None:
+            return list(spans)
+        return deserving(spans, self.rules, self.costly_signals, in_bursts=in_bursts)
 
     def is_drawn(self, seconds: float) -> bool:
         """Whether this time lies in the four seconds of every two minutes that get a close look in any case."""

@@ -14,7 +14,7 @@ from deepsift.transforms.common.timing import StageTimes
 from deepsift.transforms.detectors.attention import DRAWN_SECONDS, UnsettledError
 from deepsift.transforms.detectors.interface import Detector
 from deepsift.transforms.media.decoder import Media
-from deepsift.transforms.media.values import BURST_SECONDS, LONGEST_GAP_SECONDS, Stretch
+from deepsift.transforms.media.values import BURST_SECONDS, Stretch
 from deepsift.transforms.perception.faces.finder import FaceFinder
 from deepsift.transforms.perception.faces.sampling import BURST_SAMPLES
 from deepsift.transforms.perception.faces.tracks import Track, joined
@@ -23,6 +23,7 @@ from deepsift.transforms.perception.scenes import Scene, scenes
 _WHOLE = (0.0, math.inf)
 _WHOLE_FROM_SHARE = 0.6  # of a track; the rest would save little
 _SHORT_SECONDS = 12
+_APART_SECONDS = 5.0
 _MARGIN_SECONDS = 4.0  # around a burst that deserves a close look
 
 
@@ -156,7 +157,7 @@ class Viewer:
             return list(self._bursts)
         # The end of a track may cut its last burst short.
         sparse = [b for b in self._sparse if not 0 < self._ends[b.stream] - BURST_SECONDS < b.start_seconds]
-        return [*detector.attention.deserving(spans), *sparse]
+        return [*detector.attention.deserving(spans, in_bursts=True), *sparse]
 
     def _plan(self, stream: int, wanted: dict[str, list[Span | Look]]) -> dict[Stretch, Sequence[Detector]]:
         """Stretches that lie apart, in order, and who looks at each."""
@@ -198,7 +199,7 @@ def _merged(stretches: Iterable[Stretch]) -> list[Stretch]:
     """What stays apart is so far apart that no detector joins it in one span."""
     merged: list[Stretch] = []
     for start, end in sorted(stretches):
-        if merged and start <= merged[-1][1] + LONGEST_GAP_SECONDS:
+        if merged and start <= merged[-1][1] + _APART_SECONDS:
             merged[-1] = (merged[-1][0], max(merged[-1][1], end))
         else:
             merged.append((max(0.0, start), end))

@@ -5,10 +5,13 @@ import collections
 import math
 from collections.abc import Sequence
 
-from deepsift.transforms.media.values import BURST_SECONDS, FOLLOWED_SECONDS, LONGEST_GAP_SECONDS, Stretch
+from deepsift.transforms.media.values import BURST_SECONDS, FOLLOWED_SECONDS, Stretch
 
-_FIRST_GAP_SECONDS = 1.5  # the gaps grow from this, so that a short upload gets several bursts
+# From the start of one burst to that of the next. The gaps grow from the first, so a short upload gets several bursts.
+_FIRST_GAP_SECONDS, _GAP_SECONDS = 1.5, 5.0
+_SKIPPING_GAP_SECONDS = 9.0  # it spans most groups of pictures, and yet any ten seconds hold a whole burst
 _SHORTEST_GAP_SECONDS = 1.0
+_SLACK_SECONDS = 0.2  # frames are reordered
 _RECENT_PACKETS = 16
 _ON_TIME = 0.9  # of the longest interval between key frames
 _OTHER_SHOT_FROM = 1.5  # times the size of the key frame before, or that much smaller
@@ -17,6 +20,7 @@ _DRAWN_ANEW_FROM, _JUMP_FROM = 0.5, 2.5  # times the size of a key frame, and th
 
 class Schedule:
     followed_seconds = -math.inf  # until then, the frames that others refer to are wanted between the stretches too
+    skips = False  # whether frames outside the stretches go undecoded
 
     def __init__(self, stretches: Sequence[Stretch]) -> None:
         self.stretches = list(stretches)
@@ -60,11 +64,14 @@ class Bursts(Schedule):
 
     def _is_due(self, seconds: float, is_key: bool) -> bool:
         last = self.stretches[-1][0]
-        since, gap = seconds - last, min(LONGEST_GAP_SECONDS, _FIRST_GAP_SECONDS + last)
-        if since < _SHORTEST_GAP_SECONDS:
+        if (since := seconds - last) < _SHORTEST_GAP_SECONDS:
             return False
-        # A burst costs least at a key frame. So the last one in reach is taken, or the way to the next is split evenly.
-        way = self._key_seconds + self._interval - last
-        if way > gap and is_key and seconds > self.followed_seconds:
+        if self._is_new_shot:
             return True
-        return self._is_new_shot or since >= (way / math.ceil(way / gap) if way > gap else gap)
+        if not self.skips or seconds < self.followed_seconds:
+            return since >= min(_GAP_SECONDS, _FIRST_GAP_SECONDS + last)
+        # The nearer to a key frame a burst lies, the less is decoded. So it comes as early as still reaches the next.
+        way = self._key_seconds + self._interval - last
+        if way <= _SKIPPING_GAP_SECONDS:
+            return since >= _SKIPPING_GAP_SECONDS
+        return is_key or since >= min(_SKIPPING_GAP_SECONDS, way - _SKIPPING_GAP_SECONDS + _SLACK_SECONDS)

@@ -34,13 +34,13 @@ class Skipper:
 
     def packets(self, packets: Iterable[Packet]) -> Iterator[Packet]:
         """Those to decode. Each must be decoded before the next is asked for."""
-        may_skip, has_dropped = self._stream.width * self._stream.height >= _SKIPPED_FROM_PIXELS, False
+        self._schedule.skips, has_dropped = self._stream.width * self._stream.height >= _SKIPPED_FROM_PIXELS, False
         for packet in packets:
             if not packet.size:
                 yield packet
                 continue
             seconds = self._announce(packet)
-            if not may_skip:
+            if not self._schedule.skips:
                 yield packet
                 continue
             self._measured.needs_every_frame |= packet.is_corrupt or not _is_intact(bytes(packet), self._length_size)

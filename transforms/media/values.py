@@ -11,7 +11,6 @@ from deepsift.transforms.common.errors import UploadError
 SAMPLE_RATE = 16_000
 MAX_PIXEL_ASPECT = 4
 BURST_SECONDS = 0.42
-LONGEST_GAP_SECONDS = 5.0  # from the start of one burst to that of the next
 FOLLOWED_SECONDS = 30.0  # in which a first look skips no group of pictures, so that short copies can be matched
 
 Size = tuple[int, int]  # width, height

@@ -57,8 +57,10 @@ class Scene:
     @cached_property
     def faces(self) -> dict[Track, Array]:
         """Each face's landmarks by its track, largest first. Only sampled frames are searched."""
+        if not self.is_sampled:
+            return {}
         with self._times.of("find_faces"):
-            return self._finder.search(self.seconds, self.picture, self.stream) if self.is_sampled else {}
+            return self._finder.search(self.seconds, self.picture, self.stream, follows=self.stretch is None)
 
     @cached_property
     def covers(self) -> dict[Track, Cover]:

@@ -30,7 +30,7 @@ from deepsift.transforms.verdicts.policy import FLAGGED_FROM, NEAR_THRESHOLD, De
 NEEDS_CLOSE_LOOK = "needs_close_look"
 
 _HIGHEST_AT_FIRST_LOOK = 0.49
-_RUN_LENGTHS = (2, 8)  # in spans of about four seconds; a whole track is a run too
+RUN_LENGTHS = (2, 8)  # in spans of about four seconds; a whole track is a run too
 _TYPICAL_THRESHOLD = 2.5
 _ROUNDING = 1e-9
 _NO_WEIGHED_SIGNAL, _CANNOT_FLAG = "no_weighed_signal", "cannot_flag"
@@ -45,6 +45,7 @@ class Run:
     reason: str  # the rule's name
     evidence: float
     score: float
+    correction: float
 
 
 def apply_policy(record: Record, policy: Policy) -> Record:
@@ -97,7 +98,7 @@ def _rules(record: Record, detector: str, policy: Policy) -> DetectorPolicy | No
     return policy.detectors[detector].for_media(record.media_type) if detector in policy.detectors else None
 
 
-def weigh_runs(spans: Sequence[Span], rules: DetectorPolicy) -> Iterator[Run]:
+def weigh_runs(spans: Sequence[Span], rules: DetectorPolicy, lengths: Sequence[int] = RUN_LENGTHS) -> Iterator[Run]:
     """Every run of one detector's spans, for each rule on its own: one that is content excuses no other."""
     for reason, rule in rules.by_reason.items():
         evidence = {id(span): rules.evidence(span, rule) for span in spans}
@@ -105,7 +106,7 @@ def weigh_runs(spans: Sequence[Span], rules: DetectorPolicy) -> Iterator[Run]:
         tracks = _by_track(weighed)
         for track in tracks:
             values = np.array([evidence[id(span)] for span in track])
-            for length in sorted({min(length, len(track)) for length in (*_RUN_LENGTHS, len(track))}):
+            for length in sorted({min(length, len(track)) for length in (*lengths, len(track))}):
                 # Some people look suspect throughout, so the highest of many has a heavier tail than a normal one.
                 correction = max(correction_for(len(weighed) / length), rule.tail * math.log(len(tracks)))
                 means = np.convolve(values, np.ones(length) / length, "valid") - correction
@@ -113,7 +114,7 @@ def weigh_runs(spans: Sequence[Span], rules: DetectorPolicy) -> Iterator[Run]:
                     run, score = track[start : start + length], rules.score(mean, rule)
                     if score > _HIGHEST_AT_FIRST_LOOK and any(span.look == FIRST for span in run):
                         score = _HIGHEST_AT_FIRST_LOOK
-                    yield Run(run, reason, mean, score)
+                    yield Run(run, reason, mean, score, correction)
 
 
 def is_unsettled(detector: str, spans: Sequence[Span], looks: Sequence[Look], rules: DetectorPolicy) -> bool:

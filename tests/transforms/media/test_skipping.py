@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepsift.transforms.media.schedules import Bursts
-from deepsift.transforms.media.values import BURST_SECONDS, LONGEST_GAP_SECONDS
+from deepsift.transforms.media.values import BURST_SECONDS
 from tests import media
 
 FPS, SECONDS = 10, 44
@@ -57,22 +57,23 @@ def test_damage_to_a_skipped_frame_is_noticed(decoder, clip, tmp_path):
         assert len(list(opened.frames())) and opened.measurements().needs_every_frame
 
 
-def starts(keys, sizes=None, seconds=120):
+def starts(keys, sizes=None, seconds=120, skips=True):
     bursts = Bursts()
+    bursts.skips = skips
     for number in range(25 * seconds):
         bursts.see(number / 25, number in keys, (sizes or {}).get(number, 100 if number in keys else 10))
     assert all(end - start == pytest.approx(BURST_SECONDS) for start, end in bursts.stretches)
     return [start for start, _ in bursts.stretches]
 
 
-@given(st.lists(st.integers(1, 400), min_size=1, max_size=4))
-def test_no_gap_is_too_long_wherever_the_key_frames_lie(intervals):
+@given(st.lists(st.integers(1, 400), min_size=1, max_size=4), st.booleans())
+def test_no_gap_is_too_long_wherever_the_key_frames_lie(intervals, skips):
     keys = {0, *itertools.accumulate(itertools.islice(itertools.cycle(intervals), 1500))}
-    assert np.diff([*starts(keys, seconds=60), 60]).max() <= LONGEST_GAP_SECONDS + 0.041
+    assert np.diff([*starts(keys, seconds=60, skips=skips), 60]).max() + BURST_SECONDS <= (9.5 if skips else 5.5)
 
 
 def test_bursts_start_at_key_frames_and_at_cuts():
     keys = set(range(0, 3000, 50))
-    assert set(np.diff([start for start in starts(keys) if start > 35])) == {4}
+    assert set(np.diff([start for start in starts(keys) if start > 40])) == {8}
     for more_keys, sizes in (({1540}, {}), (set(), {1540: 80})):
         assert any(61.6 <= start < 62.7 for start in set(starts(keys | more_keys, sizes)) - set(starts(keys)))

@@ -17,14 +17,16 @@ class FaceFinder:
     def __init__(self, most: int, *, is_still: bool) -> None:
         self._most, self._is_still = most, is_still
         self._search, self._tracker = FaceSearch(), Tracker()
+        self._clock = 0.0
         self.covers = CoverFinder()
         self._confirmed: list[Track] = []
         self._saw_a_face = self.has_faces = False  # ever, and in the latest search
         self.problem: UploadError | None = None
 
-    def search(self, seconds: float, picture: Picture, stream: int) -> dict[Track, Array]:
-        """Each face's landmarks by its track, largest first."""
-        found = self._search.landmarks(picture, self._most + 1, seconds)
+    def search(self, seconds: float, picture: Picture, stream: int, *, follows: bool = False) -> dict[Track, Array]:
+        """Each face's landmarks by its track, largest first. If it `follows`, time alone brings no new search."""
+        self._clock = self._clock if follows else seconds
+        found = self._search.landmarks(picture, self._most + 1, self._clock)
         if len(found) > self._most:
             message = f"more than {self._most} faces in a frame; only the largest were judged"
             self.problem = UploadError(ErrorCode.FACE_LIMIT, message)
