@@ -24,6 +24,7 @@ class Schedule:
 
     def __init__(self, stretches: Sequence[Stretch]) -> None:
         self.stretches = list(stretches)
+        self.end_seconds = stretches[-1][1] if stretches else math.inf  # nothing later is wanted
 
     def see(self, seconds: float, is_key: bool, size: int) -> None:
         """Each frame is announced before it is asked about, in the order of decoding. Its size may be unknown: 0."""

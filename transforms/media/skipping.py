@@ -40,6 +40,9 @@ class Skipper:
                 yield packet
                 continue
             seconds = self._announce(packet)
+            if seconds > self._schedule.end_seconds + _MOST_REORDERED_SECONDS:
+                yield self._end(packet)
+                return
             if not self._schedule.skips:
                 yield packet
                 continue
@@ -53,7 +56,7 @@ class Skipper:
             is_full = self._held_bytes > _MOST_HELD_BYTES or len(self._held) > _MOST_HELD_PACKETS
             if is_full or seconds < self._schedule.followed_seconds or self._is_wanted(seconds):
                 if has_dropped:
-                    yield from self._reset()
+                    yield from self._reset(packet)
                 yield from self._caught_up()
                 has_dropped = False
 
@@ -79,10 +82,14 @@ class Skipper:
         """A frame past the limit is, since it shows that the upload was cut."""
         return seconds >= self._most_seconds or self._schedule.stretch_at(max(0.0, seconds)) is not None
 
-    def _reset(self) -> Iterator[Packet]:
-        end: Packet = av.Packet()  # it brings out the frames that the decoder still holds
-        end.stream, end.time_base = self._stream, self._held[0][1].time_base
-        yield end
+    def _end(self, like: Packet) -> Packet:
+        """It brings out the frames that the decoder still holds."""
+        end: Packet = av.Packet()
+        end.stream, end.time_base = self._stream, like.time_base
+        return end
+
+    def _reset(self, like: Packet) -> Iterator[Packet]:
+        yield self._end(like)
         self._context.flush_buffers()
         self._measured.needs_every_frame |= self._must_be_whole
         self._must_be_whole = True
