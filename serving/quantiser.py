@@ -47,7 +47,7 @@ class _Graph:
         constants = [tensor for name, tensor in self.constants.items() if name in used]
         graph = helper.make_graph(list(self.nodes.values()), "integers", list(inputs), list(outputs), constants)
         opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(_CONTRIB, 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
+        return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString())
 
 
 def quantised(model: bytes, kind: str) -> bytes:

@@ -33,7 +33,7 @@ class _Track:
 class SpeechDetector(Detector):
     branch = "speech"
     networks = ("speech_encoder", "speech_probe", "speech_cnn", "speech_texture")
-    cost = Cost(sound_second=0.015)
+    cost = Cost(sound_second=0.006)
     costly_signals = ("speech_neural", "speech_vocoder", "speech_cnn")  # a hint stands in for the comb
     explanation = Explanation("the voice shows traces of a generator", _OTHER_CAUSES)
     reasons: ClassVar = {
