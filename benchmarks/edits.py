@@ -146,8 +146,8 @@ _OF_PICTURES = {
 }
 EDITS = {
     "video": {**_OF_PICTURES, "trimmed": _trimmed, "inside": _inside},
-    "still": {**_OF_PICTURES, "screenshot": _each(_screenshot)},
-    "sound": {
+    "image": {**_OF_PICTURES, "screenshot": _each(_screenshot)},
+    "audio": {
         "mp3": lambda clip, _: replace(clip, audio="libmp3lame"),
         "opus": _through_opus,
         "trimmed": _trimmed,

@@ -26,9 +26,9 @@ class _Limits(NamedTuple):
 
 
 _LIMITS = {
-    Kind.SOUND: _Limits(related=0.3, mean=0.2, worst=0.33, shape=0.33, seen=0.8),
+    Kind.SOUND: _Limits(related=0.3, mean=0.16, worst=0.28, shape=0.07, seen=0.8),
     Kind.PICTURE: _Limits(related=0.3, mean=0.3, worst=0.45, shape=0, seen=0.5),
-    Kind.FACE: _Limits(related=0.33, mean=0.16, worst=0.33, shape=0.1, seen=0.4),
+    Kind.FACE: _Limits(related=0.33, mean=0.17, worst=0.3, shape=0.11, seen=0.4),
 }
 _DETECTORS = {Kind.SOUND: {"speech"}, Kind.PICTURE: {"face", "lip", "generated"}}
 _WINDOW_SECONDS, _WINDOW_BITS = 1.2, 120
@@ -40,7 +40,7 @@ _LONG_SECONDS = 8  # more than an intro, and enough of a forgery whatever its le
 _SAME_PICTURE = 0.15  # the share of differing bits up to which the picture's changes need no keyframe to back them
 _SAME_FRAME_SECONDS, _MOST_KEYFRAMES = 0.15, 4
 _SHARED_BLOBS, _LEAST_FOUND, _LEAST_INSIDE = 8, 0.45, 0.7
-_STILL_APPEARANCE = 0.08
+_STILL_APPEARANCE = 0.06
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def compare(
         return None
     if query == known and known.is_whole:
         return Match(0, query.seconds, 0, known.seconds, is_copy=True, is_covered=True, distance=0)
-    if not (pair := _in_time(query, known) or _by_keyframes(query, known)):
+    if not (pair := _pair(query, known)):
         return None
     flagged = [segment for segment in flagged if segment.signal is None and segment.branch not in untouched]
     start, end = pair.alignment.in_query(np.array([pair.start, pair.end])).clip(0, query.seconds).tolist()
@@ -96,14 +96,17 @@ class _Pair:
         return self.parts[kind].between(self.start - 0.01, self.end + 0.01)
 
 
-def _in_time(query: Fingerprint, known: Fingerprint) -> _Pair | None:
+def _pair(query: Fingerprint, known: Fingerprint) -> _Pair | None:
     """Aligned by the part that agrees best. The stretch is as long as any part agrees, so the others must too."""
     alignments = {kind: found for kind in Kind if (found := aligned(query, known, kind))}
     parts = {kind: differences(query, known, kind, found) for kind, found in alignments.items()}
     stretches = {kind: _best_stretch(joined(part.known), kind) for kind, part in parts.items()}
-    stretches = {kind: found for kind, found in stretches.items() if found[0] >= _LEAST_SUPPORT}
-    if not stretches:
-        return None
+    least = _LEAST_SUPPORT
+    if all(support < least for support, _, _ in stretches.values()):
+        by_keyframes, least = _by_keyframes(query, known), least // 3  # blobs that match make up for a short stretch
+        if not by_keyframes or all(support < least for support, _, _ in stretches.values()):
+            return by_keyframes
+    stretches = {kind: found for kind, found in stretches.items() if found[0] >= least}
     lead = max(stretches, key=stretches.__getitem__)
     alignment, (_, start, end) = alignments[lead], stretches[lead]
     middle = np.array((start + end) / 2)
@@ -225,7 +228,8 @@ def _is_covered(pair: _Pair) -> bool:
         return False
     same_frames = [found for apart, found in pair.overlays if apart <= _SAME_FRAME_SECONDS]
     is_added_to = any(not found or len(found.query.holes) or found.query.inside < 0.95 for found in same_frames)
-    return not _has(pair.query, Kind.PICTURE) or (_is_same_picture(pair) and not is_added_to)
+    has_the_faces = _is_seen(pair.shared(Kind.FACE).known, Kind.FACE)  # a swap can hide a face from the search
+    return not _has(pair.query, Kind.PICTURE) or (_is_same_picture(pair) and has_the_faces and not is_added_to)
 
 
 def _has(fingerprint: Fingerprint, kind: Kind) -> bool:
@@ -265,20 +269,31 @@ def _agrees(part: Differences, kind: Kind) -> bool:
     """Whether nothing that could be compared differs too much, as a whole or for a moment."""
     limits = _LIMITS[kind]
     for side in (part.known, part.query):
-        for steps in side if kind == Kind.FACE else [joined(side)]:
+        for steps in [joined(side), *_lasting(side, kind)]:
             shapes = steps["shape"][~np.isnan(steps["shape"])]
-            if steps["bits"].sum() >= _WINDOW_BITS / 2 and error_rate(steps) > limits.mean:
-                return False
-            if len(shapes) >= (5 if kind == Kind.SOUND else 1) and shapes.mean() > limits.shape:
-                return False
-            if _worst_window(steps, kind) > limits.worst:
+            # The worst of many windows is worse by chance.
+            worst = limits.worst + 0.025 * np.log2(np.clip(len(steps) * STEP_SECONDS[kind] / 5, 1, 16))
+            if (
+                (steps["bits"].sum() >= _WINDOW_BITS / 2 and error_rate(steps) > limits.mean)
+                or (len(shapes) >= (5 if kind == Kind.SOUND else 1) and shapes.mean() > limits.shape)
+                or _worst_window(steps, kind) > worst
+            ):
                 return False
     return True
 
 
+def _lasting(runs: list[Array], kind: Kind) -> list[Array]:
+    """The faces that count on their own: those that stay for two seconds, and those of a still."""
+    return [
+        run for run in runs if kind == Kind.FACE and (len(run) * STEP_SECONDS[kind] >= 2 or not run["seconds"].any())
+    ]
+
+
 def _worst_window(steps: Array, kind: Kind) -> float:
     window = np.ones(round(_WINDOW_SECONDS / STEP_SECONDS[kind]))
-    bits, errors = (np.convolve(np.append(steps[column], 0), window) for column in ("bits", "errors"))
+    bits, errors = (
+        np.convolve(np.append(row, 0), window) for row in (steps["bits"], steps["errors"] * steps["weight"])
+    )
     return float((errors / bits.clip(1))[bits >= _WINDOW_BITS].max(initial=0))
 
 
@@ -286,8 +301,8 @@ def _is_seen(runs: list[Array], kind: Kind) -> bool:
     """Whether the other upload has a counterpart for enough of these runs, and for each that lasts."""
     if kind == Kind.SOUND:
         runs = [run[run["is_active"]] for run in runs]
-    lasting = [run for run in runs if kind == Kind.FACE and (len(run) * STEP_SECONDS[kind] >= 2 or len(run) == 1)]
-    return all(steps["is_seen"].sum() >= _LIMITS[kind].seen * len(steps) for steps in [joined(runs), *lasting])
+    parts = [joined(runs), *_lasting(runs, kind)]
+    return all(steps["is_seen"].sum() >= _LIMITS[kind].seen * len(steps) for steps in parts)
 
 
 def _distance(pair: _Pair) -> float:

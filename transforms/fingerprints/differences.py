@@ -10,6 +10,7 @@ from deepsift.transforms.fingerprints.keys import COMPARED, varied
 from deepsift.transforms.fingerprints.layout import (
     ACTIVE,
     APPEARANCE_WAVES,
+    MOUTH_BITS,
     SLOPES,
     STEP_SECONDS,
     Fingerprint,
@@ -20,9 +21,18 @@ from deepsift.transforms.fingerprints.layout import (
 )
 
 # A row for each step of a run. `bits` could be compared and `errors` of them differ. `shape` is how far the wave of
-# voiced sound or the appearance of a face differs, from 0 to 1, or NaN.
+# voiced sound or the appearance of a face differs, from 0 to 1, or NaN. Errors `weight` more where a mouth moves
+# much, since compression flips few bits there and a forger still flips some.
 STEP = np.dtype(
-    [("seconds", float), ("is_active", bool), ("is_seen", bool), ("bits", float), ("errors", float), ("shape", float)]
+    [
+        ("seconds", float),
+        ("is_active", bool),
+        ("is_seen", bool),
+        ("bits", float),
+        ("errors", float),
+        ("weight", float),
+        ("shape", float),
+    ]
 )
 _MIRRORED = mirrored_order(APPEARANCE_WAVES)
 _MOST_AT_ONCE = 64  # runs of the other upload that are tried against one
@@ -49,7 +59,7 @@ def joined(runs: list[Array]) -> Array:
 
 def error_rate(steps: Array) -> float:
     """The share of bits that differ. With nothing to compare it is that of unrelated uploads."""
-    return float(steps["errors"].sum() / steps["bits"].sum()) if steps["bits"].any() else 0.5
+    return float(steps["errors"] @ steps["weight"] / steps["bits"].sum()) if steps["bits"].any() else 0.5
 
 
 def differences(query: Fingerprint, known: Fingerprint, kind: Kind, alignment: Alignment) -> Differences:
@@ -77,6 +87,7 @@ def _each_against(runs: list[_Placed], others: list[_Placed]) -> list[Array]:
     for own in runs:
         steps = np.zeros(len(own.seconds), STEP)
         steps["seconds"], steps["is_active"], steps["shape"] = own.seconds, own.run.codes & ACTIVE, np.nan
+        steps["weight"] = 0.6 * 2 ** ((own.run.codes >> MOUTH_BITS + 1) / 4) if own.run.kind == Kind.FACE else 1
         overlapping = np.flatnonzero((starts <= own.seconds[-1] + 0.05) & (own.seconds[0] - 0.05 <= ends))
         most = _MOST_AT_ONCE + len(steps) // 4
         tried = [_against(own, others[at], steps.copy()) for at in overlapping[:most]]
@@ -99,17 +110,19 @@ def _against(own: _Placed, other: _Placed, steps: Array) -> Array:
     steps["bits"] = np.bitwise_count(steady) * is_compared
     steps["errors"] = np.bitwise_count((bits ^ other_bits[before]) & steady) * is_compared
     if kind == Kind.SOUND:
-        angles, other_angles = own.run.codes >> SLOPES + 1, codes[place.round().astype(int)] >> SLOPES + 1
-        is_voiced = is_compared & (angles & other_angles & 64 > 0)
-        steps["shape"][is_voiced] = np.bitwise_count(angles ^ other_angles)[is_voiced] / 6
+        angles, earlier, later = (row >> SLOPES + 1 for row in (own.run.codes, codes[before], codes[after]))
+        is_voiced = is_compared & (angles & earlier & later & 64 > 0)
+        steps["shape"][is_voiced] = np.bitwise_count((angles ^ earlier) & (angles ^ later))[is_voiced] / 6
     if kind == Kind.FACE:
         (seconds, sizes), (other_seconds, other_sizes) = own.appearance(), other.appearance()
         place = np.interp(seconds, other_seconds, np.arange(len(other_seconds)))
-        share = (place % 1)[:, None, None]
+        share = np.linspace(0, 1, 5)[:, None, None, None]  # a face does not change evenly between two times
         between = other_sizes[place.astype(int)] * (1 - share) + other_sizes[np.ceil(place).astype(int)] * share
         is_near = (other_seconds[0] - 0.3 <= seconds) & (seconds <= other_seconds[-1] + 0.3)
         is_near |= len(seconds) == 1
-        steps["shape"][appearance_steps(len(steps))] = np.where(is_near, _angles(sizes, between).max(axis=1), np.nan)
+        steps["shape"][appearance_steps(len(steps))] = np.where(
+            is_near, _angles(sizes, between).max(axis=2).min(axis=0), np.nan
+        )
     return steps
 
 

@@ -14,6 +14,7 @@ from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.fingerprints.layout import (
     APPEARANCE_WAVES,
     FACE_WAVES,
+    MOUTH_BITS,
     STEP_SECONDS,
     Kind,
     Run,
@@ -44,20 +45,46 @@ def _fourier(waves: list[tuple[int, int]], middle: float, height: float, width: 
     return np.asarray(columns * np.hypot(down, across) ** 1.3 / window.sum(), np.complex64)
 
 
+def _solver(face: Array, *others: Array) -> Array:
+    """From a small change of the face to its shift across and down, its growth, its brightening and so much of `others`."""
+    down, across = (cv2.Sobel(face, -1, *way, ksize=1, scale=0.5).ravel() for way in ((0, 1), (1, 0)))
+    slopes = np.array([across, down, across * _X + down * _Y, np.ones_like(down), *others])
+    return np.asarray(np.linalg.inv(slopes * _RIGID @ slopes.T + 1e-3 * np.eye(len(slopes))) @ (slopes * _RIGID))
+
+
+def _contrast(face: Array) -> Array:
+    detail = cv2.GaussianBlur(face, (0, 0), 1.6) - cv2.GaussianBlur(face, (0, 0), 4)
+    return np.asarray(detail / (detail[4:26, 6:34].std() + 1e-3))
+
+
+def _spots(x: float, y: float, width: float, height: float) -> Array:
+    """One on each side of the face."""
+    return np.asarray(np.exp(-(((abs(_X) - x) / width) ** 2) - ((_Y - y) / height) ** 2).reshape(_SIDE, _SIDE))
+
+
+# Dark eyes, nostrils and edges, and light cheeks.
+_SKETCH = _contrast(
+    0.4 * _spots(0.2, 0, 0.17, 0.12)
+    - _spots(0.2, -0.225, 0.14, 0.09)
+    - 0.25 * _spots(0, 0.11, 0.12, 0.05)
+    - 0.8 * _spots(0.5, -0.1, 0.08, 0.5)
+)
+_TO_SKETCH = _solver(_SKETCH, _X, _Y, _SKETCH.ravel())
 _MOUTH, _EYES = _fourier(FACE_WAVES, 0.25, 0.55, 0.66), _fourier(APPEARANCE_WAVES, -0.12, 0.6, 0.8)
 
 
 @dataclass
 class FollowedFace:
-    """Crops of a face in successive frames, and its box in some of them."""
+    """Crops of a face in successive frames, and its place in some of them."""
 
     poses: dict[float, Array] = field(default_factory=dict)  # by time: the middle's x and y, and the side
     seconds: list[float] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
     crops: list[Array] = field(default_factory=list)
 
-    def seen(self, seconds: float, box: Array) -> None:
-        self.poses[seconds] = np.append((box[:2] + box[2:]) / 2, max(1, np.prod(box[2:] - box[:2])) ** 0.5)
+    def seen(self, seconds: float, landmarks: Array) -> None:
+        (x, y), spread = landmarks.mean(axis=0), max(1, landmarks.var(axis=0).sum()) ** 0.5
+        self.poses[seconds] = np.array([x, y - 0.1 * spread, 3.05 * spread])
 
     def region(self, width: int, height: int) -> Region:
         """Around where it was seen last, within the frame and never empty."""
@@ -70,31 +97,33 @@ class FollowedFace:
         seconds = np.array([at for at in self.seconds if at <= until_seconds])
         if not len(seconds):
             return None
-        faces = np.array([self._cut(number, pose).ravel() for number, pose in enumerate(self._path(seconds))])
+        path = self._centred(self._path(seconds))
+        faces = np.array([self._cut(number, pose).ravel() for number, pose in enumerate(path)])
         sizes = [abs(faces @ part) for part in (_MOUTH, _EYES)]
         mouth, eyes = (size / (np.linalg.norm(size, axis=1, keepdims=True) + 1e-3) for size in sizes)
         first, even = resampled(seconds, np.hstack([mouth, eyes]), STEP_SECONDS[Kind.FACE], 0.05)
         mouth, eyes = np.split(even, [len(FACE_WAVES)], axis=1)
-        motion = mouth - ndimage.gaussian_filter1d(mouth, 2.4, axis=0, mode="nearest")
-        is_active = np.linalg.norm(motion, axis=1) > _LEAST_MOTION
+        motion = mouth - ndimage.gaussian_filter1d(mouth, 3, axis=0, mode="nearest")
+        amount = np.linalg.norm(motion, axis=1)
+        level = (2 * np.log2(amount.clip(_LEAST_MOTION) / _LEAST_MOTION)).clip(0, 7).astype(int)
+        is_active = amount > _LEAST_MOTION
         is_active[:_UNSURE_STEPS] = is_active[-_UNSURE_STEPS:] = False
         # Sums and differences of mirrored components, so that a mirror only flips bits.
         signs = [-1 if across < 0 else 1 for _, across in FACE_WAVES]
-        bits = (motion + motion[:, mirrored_order(FACE_WAVES)] * signs)[:, :31] > 0
+        is_rising = (motion + motion[:, mirrored_order(FACE_WAVES)] * signs)[:, :MOUTH_BITS] > 0
+        bits = np.hstack([is_rising, level[:, None] >> np.arange(3) & 1])
         slow = ndimage.gaussian_filter1d(np.hstack([mouth[:, : len(APPEARANCE_WAVES)], eyes]), 4, axis=0)
         appearance = (400 * slow[appearance_steps(len(slow))]).round().clip(0, 255).astype(np.uint8)
         return run_of(Kind.FACE, first, is_active, bits, appearance.tobytes())
 
     def _path(self, seconds: Array) -> Array:
-        """A pose for each frame: Lucas-Kanade from frame to frame, with the boxes to take out its drift."""
+        """A pose for each frame: Lucas-Kanade from frame to frame, with the landmarks to take out its drift."""
         seen_seconds, seen = np.array(list(self.poses)), np.array(list(self.poses.values()))
         rough = np.column_stack([np.interp(seconds, seen_seconds, column) for column in seen.T])
         path = rough.copy()
         for number in range(1, len(seconds)):
             before = self._blurred(number - 1, path[number - 1])
-            down, across = (cv2.Sobel(before, -1, *way, ksize=1, scale=0.5).ravel() for way in ((0, 1), (1, 0)))
-            slopes = np.array([across, down, across * _X + down * _Y, np.ones_like(down)])
-            solver = np.linalg.inv(slopes * _RIGID @ slopes.T + np.eye(4))[:3] @ (slopes * _RIGID)
+            solver = _solver(before)[:3]
             path[number] += path[number - 1] - rough[number - 1]
             for _ in range(2):
                 shift = solver @ (self._blurred(number, path[number]) - before).ravel()
@@ -102,6 +131,17 @@ class FollowedFace:
         drift = seen - np.column_stack([np.interp(seen_seconds, seconds, column) for column in path.T])
         weights = np.exp(-(((seconds[:, None] - seen_seconds) / _DRIFT_SECONDS) ** 2) / 2) + 1e-9
         return np.asarray(path + weights @ drift / weights.sum(axis=1, keepdims=True))
+
+    def _centred(self, path: Array) -> Array:
+        """Moved onto a sketch of a face. Landmarks depend on the frames that were searched, and this hardly does."""
+        numbers = np.arange(len(path))
+        taken = numbers[::3]
+        for _ in range(3):
+            fits = np.array([_contrast(self._cut(number, path[number])).ravel() for number in taken]) @ _TO_SKETCH.T
+            fits = ndimage.gaussian_filter1d(fits, 1.7, axis=0)
+            shifts = (fits[:, :3] / fits[:, -1:].clip(0.4)).clip(-1.5, 1.5) * [0.9, 0.9, 0.6] / _SIDE
+            path = path - path[:, 2:] * np.column_stack([np.interp(numbers, taken, column) for column in shifts.T])
+        return path
 
     def _cut(self, number: int, pose: Array) -> Array:
         (left, top, right, bottom), (x, y, side) = self.regions[number], pose.tolist()

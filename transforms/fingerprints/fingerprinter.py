@@ -11,7 +11,6 @@ from deepsift.transforms.fingerprints.faces import CROP_PIXELS, FollowedFace
 from deepsift.transforms.fingerprints.layout import ACTIVE, MOST_FACES, Fingerprint, Keyframe, Run, to_bytes
 from deepsift.transforms.fingerprints.sound import SoundCoder
 from deepsift.transforms.media.values import Sound
-from deepsift.transforms.perception.faces.boxes import bounds
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
 
@@ -96,8 +95,8 @@ class Fingerprinter:
             face = self._faces.pop(track)
             if len(face.poses) > 1:  # one that is seen only once is most often no face
                 self._end_face(face, max(face.poses))
-        for track, points in found.items():
-            self._faces.setdefault(track, FollowedFace()).seen(scene.seconds, bounds(points))
+        for track, landmarks in found.items():
+            self._faces.setdefault(track, FollowedFace()).seen(scene.seconds, landmarks)
 
     def _take_faces(self, scene: Scene) -> None:
         self._face_seconds, (height, width) = scene.seconds, scene.picture.shape

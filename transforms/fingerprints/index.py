@@ -14,7 +14,8 @@ _PROBES = np.array([0, *(1 << bit for bit in range(_BUCKET_BITS))], np.uint64)
 _KEYS, _KEYS_PER_SECOND, _MOST_KEYS = 96, 4, 20_000  # of one upload
 _FULLEST_BUCKET = 200  # a fuller one holds a common pattern, or the many copies of one upload
 _QUERY_KEYS = 512  # at a time, to bound memory
-_FARTHEST, _LEAST_VOTES, _MOST_CANDIDATES = 8, 10, 8
+_FARTHEST, _MOST_CANDIDATES = 8, 8
+_LEAST_VOTES = (12, 30)  # for the fewest and the most keys, as more keys win more votes by chance
 
 
 def search_keys(fingerprint: bytes | None) -> bytes:
@@ -65,8 +66,9 @@ class Index:
         hits, nearest = np.unique(hits[order], return_index=True)  # each known key votes once
         positions, owner = np.unique(hits & np.uint64(2**_POSITION_BITS - 1), return_inverse=True)
         votes = np.bincount(owner, _FARTHEST + 1 - distances[order][nearest])
+        least = np.clip(len(keys) / 10, *_LEAST_VOTES)
         best = np.argsort(-votes, kind="stable")[:_MOST_CANDIDATES]
-        return [(int(positions[at]), float(votes[at])) for at in best if votes[at] >= _LEAST_VOTES]
+        return [(int(positions[at]), float(votes[at])) for at in best if votes[at] >= least]
 
     def _near(self, keys: Array) -> tuple[Array, Array]:
         """The entries that are near any of the keys, and how near."""

@@ -7,6 +7,7 @@ from deepsift.transforms.fingerprints.layout import (
     ACTIVE,
     FACE_WAVES,
     KEY_BITS,
+    MOUTH_BITS,
     PICTURE_WAVES,
     POINT_WAVES,
     Fingerprint,
@@ -16,12 +17,12 @@ from deepsift.transforms.fingerprints.layout import (
 
 # A variant undoes an edit: for sound it is a shift of pitch in bands, and for pictures 1 is a mirror.
 VARIANTS = {Kind.SOUND: (0, 1, -1), Kind.PICTURE: (0, 1), Kind.FACE: (0, 1)}
-COMPARED = {Kind.SOUND: 2**22 - 1, Kind.PICTURE: 2**31 - 1, Kind.FACE: 2**31 - 1}
+COMPARED = {Kind.SOUND: 2**22 - 1, Kind.PICTURE: 2**31 - 1, Kind.FACE: 2**MOUTH_BITS - 1}
 KEY_MASK = 2**KEY_BITS - 1
 POINT_MIRROR = mask_of(across % 2 for _, across in POINT_WAVES)
 _MIRRORS = {
     Kind.PICTURE: mask_of(across % 2 for _, across in PICTURE_WAVES),
-    Kind.FACE: mask_of(across < 0 for _, across in FACE_WAVES[:31]),
+    Kind.FACE: mask_of(across < 0 for _, across in FACE_WAVES[:MOUTH_BITS]),
 }
 _STEPS_APART, _HALF_BITS = 2, KEY_BITS // 2
 

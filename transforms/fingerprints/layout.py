@@ -22,6 +22,7 @@ class Kind(IntEnum):
 STEP_SECONDS = {Kind.SOUND: 0.081, Kind.PICTURE: 0.2, Kind.FACE: 0.1}
 ACTIVE = 1  # the lowest of a code's 32 bits: there was enough sound or change to trust the others
 SLOPES = 24  # bits 1 to 24 of sound. Two angles of three bits follow, and then whether the sound is voiced.
+MOUTH_BITS = 28  # bits 1 to 28 of a face. Three follow for how much the mouth moves, in half octaves.
 KEY_BITS = 40
 MOST_POINTS, MOST_FACES = 240, 8
 STEPS_PER_APPEARANCE = 10

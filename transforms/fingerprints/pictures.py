@@ -22,7 +22,7 @@ _SIDE = 24
 _FLAT = 8  # levels of grey
 _BASIS = cosines(PICTURE_WAVES, _SIDE, taper=1.5)
 _LEAST_CHANGE = 0.004
-_CUT = 0.75
+_CUT = 0.85
 _PATCH = 12
 _PATCH_BASIS = cosines(POINT_WAVES, _PATCH, taper=0.5, rings=2)
 _LEVELS_PER_OCTAVE = 3
