@@ -46,7 +46,7 @@ def _fourier(waves: list[tuple[int, int]], middle: float, height: float, width: 
 
 
 def _solver(face: Array, *others: Array) -> Array:
-    """From a small change of the face to its shift across and down, its growth, its brightening and so much of `others`."""
+    """From a small change of the face to its shift across and down, growth, brightening and shares of `others`."""
     down, across = (cv2.Sobel(face, -1, *way, ksize=1, scale=0.5).ravel() for way in ((0, 1), (1, 0)))
     slopes = np.array([across, down, across * _X + down * _Y, np.ones_like(down), *others])
     return np.asarray(np.linalg.inv(slopes * _RIGID @ slopes.T + 1e-3 * np.eye(len(slopes))) @ (slopes * _RIGID))
