@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from deepsift.training.fitting import fit_detector
+from deepsift.transforms import score_file
 from deepsift.transforms.bundles import load_bundle, save_bundle
 from deepsift.transforms.common.record import CLOSE, FIRST, Abstention, Look, Span
 from deepsift.transforms.common.signals import signals_from
@@ -141,3 +142,19 @@ def test_first_looks_move_only_the_threshold():
     fitted = fit_detector(rules, mixed, 0.01, {})
     assert fitted.by_reason == rules.by_reason
     assert np.mean(logits >= fitted.threshold) == pytest.approx(0.01, abs=0.003)
+
+
+def test_the_shipped_detectors_rank_a_speaker_from_bursts(tmp_path, monkeypatch):
+    monkeypatch.setattr(Attention, "deserving", lambda *_, **__: [])
+    monkeypatch.setattr(Attention, "is_drawn", lambda _, seconds: seconds == 8)
+    monkeypatch.setattr("deepsift.transforms.detectors.analysis.is_unsettled", lambda *_: False)
+    sound = np.tile(media.speech(2), 7)
+    frames = media.talking_face(media.speech(2)) * 7
+    row = score_file(media.write(tmp_path / "a.mp4", frames, sound), detectors=["face", "lip", "generated"])
+    (face,) = row.faces  # the same in both looks
+    assert face.start_seconds < 0.2 and face.end_seconds > 11.5
+    for detector in ("face", "lip"):
+        own = [span for span in row.spans if span.branch == detector]
+        assert {(span.look, span.track) for span in own} == {(FIRST, 0), (CLOSE, 0)}
+    looks = [(look.look, round(look.start_seconds)) for look in row.looks if look.branch == "face"]
+    assert looks == [(FIRST, 0), (FIRST, 2), (FIRST, 5), (CLOSE, 8)]

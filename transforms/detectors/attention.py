@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from deepsift.serving.cache import cached_file
 from deepsift.transforms.common.record import Span
@@ -53,10 +54,12 @@ class Attention:
 def look_key() -> str:
     """The secret behind the draws. An uploader knows the bytes and the code, so those cannot be enough."""
     made = secrets.token_hex()
+
+    def write(path: Path) -> None:
+        path.touch(0o600)
+        path.write_text(made)
+
     try:
-        return (
-            os.environ.get("DEEPSIFT_LOOK_KEY")
-            or cached_file("look-key", lambda path: path.write_text(made)).read_text()
-        )
-    except OSError:  # a cache that is read-only
+        return os.environ.get("DEEPSIFT_LOOK_KEY") or cached_file("look-key", write).read_text()
+    except OSError:  # a cache that is read-only, or another user's
         return made

@@ -47,7 +47,7 @@ class Viewer:
         self._found: dict[str, list[tuple[Track | None, Span]]] = collections.defaultdict(list)
         self._close: dict[tuple[str, int], list[Stretch]] = collections.defaultdict(list)  # by detector and stream
         self._searched: dict[int, list[Stretch]] = collections.defaultdict(list)  # closely, for faces
-        self._ends: dict[int, float] = {}
+        self._ends: dict[int, float] = {}  # of the streams that had a first look
         self.tracks: list[Track] = []
         self.track_numbers: dict[Track, int] = {}
 
@@ -57,11 +57,11 @@ class Viewer:
         if ranking and self._media.header.can_skip:
             for stream in streams:
                 self._first_look(stream, ranking)
-            self._require_sound_decoding()
+            self._require_no_damage()
             wanted = {d.branch: self._deserving(d) for d in ranking}
             for stream in streams:
                 self._close_look(stream, self._plan(stream, wanted))
-            self._require_sound_decoding()
+            self._require_no_damage()
         else:
             for stream in streams:
                 self._close_look(stream, {_WHOLE: self._detectors}, self._also)
@@ -92,7 +92,7 @@ class Viewer:
     def looks(self, detector: str) -> list[Look]:
         looks = [replace(burst, branch=detector) for burst in self._bursts if not self._was_close(detector, burst)]
         looks += [
-            Look(detector, CLOSE, start, min(end, self._ends[stream]), stream)
+            Look(detector, CLOSE, start, end, stream)
             for (name, stream), stretches in self._close.items()
             for start, end in stretches
             if name == detector
@@ -132,13 +132,18 @@ class Viewer:
         if stream in self._ends:
             self._media.rewind(stream, stretches=None if _WHOLE in plan else list(plan))
         watching = list(plan.values())
+        seen: dict[int, Stretch] = {}  # a limit or the end of the track may cut a stretch short
         for scene in scenes(self._media, stream, self._close_finder, self._times):
+            number, seconds = scene.stretch or 0, scene.seconds
+            end = 2 * seconds - next(iter(scene.earlier_seconds), seconds)
+            seen[number] = (seen[number][0] if number in seen else seconds, end)
             also(scene)
-            for detector in watching[scene.stretch or 0]:
+            for detector in watching[number]:
                 with self._times.of(detector.branch):
                     detector.on_frame(scene)
-        self._ends.setdefault(stream, self._media.measurements().video_seconds or 0.0)
-        for stretch, detectors in plan.items():
+        length = self._media.measurements().video_seconds or 0.0
+        for number, (start, end) in seen.items():
+            stretch, detectors = (start, min(end, length)), watching[number]
             self._searched[stream] += [stretch] * any(detector.looks_at_faces for detector in detectors)
             for detector in detectors:
                 self._close[detector.branch, stream].append(stretch)
@@ -188,7 +193,7 @@ class Viewer:
         stretches = self._close.get((detector, part.stream), ())
         return any(start <= part.start_seconds and part.end_seconds <= end for start, end in stretches)
 
-    def _require_sound_decoding(self) -> None:
+    def _require_no_damage(self) -> None:
         """Skipping may be the cause of damage, or hide how far it reaches."""
         measured = self._media.measurements()
         if measured.needs_every_frame or (measured.problem and measured.problem.code == ErrorCode.DAMAGED):

@@ -6,8 +6,10 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from deepsift.transforms.common.errors import InspectionError, UploadError
-from deepsift.transforms.detectors.interface import Cost, detector_named
+from deepsift.transforms.detectors.interface import Cost, Detector, detector_named
 from deepsift.transforms.media.claims import Claims, read_claims
 from deepsift.transforms.media.decoder import Decoder
 from deepsift.transforms.sources import http
@@ -22,6 +24,7 @@ _PER_UPLOAD = 0.05
 _FINDING_SPEECH = Cost(sound_second=0.025)
 _DECODING_PICTURES = Cost(video_second=0.01, megapixel_second=0.085, still=0.03)
 _FINDING_FACES = Cost(video_second=0.04, megapixel_second=0.015, still=0.11)
+_FIRST_LOOK_SHARES = (10, 180), (0.55, 0.3)  # by seconds: of those costs, with the close looks that first ones bring
 
 
 @dataclass
@@ -79,10 +82,16 @@ def claims_of(upload: Upload, decoder: Decoder) -> Claims | None:
 
 def _core_seconds(claims: Claims, seconds: float, work: Work) -> float:
     detectors = [detector_named(name) for name in work.detectors]
-    parts = [detector.cost for detector in detectors]
-    parts += [_FINDING_SPEECH] * any(detector.overrides("on_speech") for detector in detectors)
-    parts += [_DECODING_PICTURES] * any(detector.overrides("on_frame") for detector in detectors)
-    parts += [_FINDING_FACES] * any(detector.looks_at_faces for detector in detectors)
+    parts = [(detector.cost, [detector]) for detector in detectors]  # each with the detectors that need it
+    parts.append((_FINDING_SPEECH, [detector for detector in detectors if detector.overrides("on_speech")]))
+    parts.append((_DECODING_PICTURES, [detector for detector in detectors if detector.overrides("on_frame")]))
+    parts.append((_FINDING_FACES, [detector for detector in detectors if detector.looks_at_faces]))
+
+    def share(detector: type[Detector]) -> float:
+        if work.thorough or claims.is_still or not (detector.overrides("first_look") or detector.costly_signals):
+            return 1.0
+        return float(np.interp(seconds, *_FIRST_LOOK_SHARES))
+
     video_seconds, megapixel_seconds = seconds * len(claims.megapixels), seconds * sum(claims.megapixels)
     amounts = (seconds * claims.sound_tracks, video_seconds, megapixel_seconds, claims.is_still)
-    return _PER_UPLOAD + sum(rate * amount for rates in parts for rate, amount in zip(rates, amounts, strict=True))
+    return _PER_UPLOAD + sum(max(map(share, users)) * float(np.dot(rates, amounts)) for rates, users in parts if users)

@@ -4,7 +4,6 @@ Real skin moves on smoothly, and so looks ever less like it did. A forger draws 
 from the same source, so the next frame is less alike and a later one more.
 """
 
-import math
 from collections.abc import Sequence
 
 import cv2
@@ -13,12 +12,9 @@ import numpy as np
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import Signal
 from deepsift.transforms.common.signals import signals_from
-from deepsift.transforms.perception.faces import topology
-from deepsift.transforms.perception.faces.change import Change, GreyFace, blurred, followed
+from deepsift.transforms.perception.faces.change import Change, GreyFace, blurred, followed, lips_moved
 
-_LIPS = topology.OUTER_LIPS + topology.INNER_LIPS
 _TEXTURE_NOISE = 0.05
-_LEAST_MOVEMENT = 0.35  # pixels of the crop; a photograph, or a mouth at rest, changes by noise alone
 # Genuine faces jitter more in noisy video, where even the eyes are less like those of the next frame.
 _USUAL_STEADINESS, _PER_STEADINESS = 1.2, 0.27
 
@@ -28,8 +24,7 @@ _USUAL, _USUAL_LOGIT, _LOGITS_PER_UNIT = -0.52, -1.5, 12.5
 
 def jitter_of(change: Change, earlier: GreyFace) -> float | None:
     """The likeness to the earlier frame, less that to the neighbours. None if the lips rest."""
-    movement = math.sqrt((change.now.landmarks[_LIPS] - earlier.landmarks[_LIPS]).var(axis=0).sum())
-    if movement < _LEAST_MOVEMENT:
+    if not lips_moved(earlier, change.now):
         return None
     masks, texture = (change.eyes, change.mouth, change.cheeks), _texture(change.grey)
     *neighbours, far = (

@@ -69,6 +69,7 @@ class LipDetector(Detector):
         super().__init__(models, settings)
         self._spool = SpeechSpool()
         self._spoken: list[Array] = []  # the times of each spooled window's steps
+        self._talking: set[Track] = set()
         self._has_pictures = False
         self._sound_stream: int | None = None
         self._picture_stream = self._next_window = 0
@@ -86,7 +87,7 @@ class LipDetector(Detector):
             self._spoken.append(speech.window.step_seconds)
 
     def first_look(self) -> FirstLook:
-        return LipFirstLook(self, self._is_ever_spoken) if self._spoken else FirstLook(self)
+        return LipFirstLook(self, self._is_ever_spoken, self._talking) if self._spoken else FirstLook(self)
 
     def on_frame(self, scene: Scene) -> None:
         if scene.stream != self._picture_stream:

@@ -26,6 +26,8 @@ _PIXELS = 96
 _PLACES = np.indices((_PIXELS, _PIXELS), np.float32)[::-1].transpose(1, 2, 0).copy()
 _ROWS = np.arange(_PIXELS)[:, None]
 _TEXT_REACH = 7  # rows around a caption in which it misleads the optical flow
+_LIPS = topology.OUTER_LIPS + topology.INNER_LIPS
+_LEAST_MOVEMENT = 0.35  # pixels of the crop; a photograph, or a mouth at rest, changes by noise alone
 _local = threading.local()
 
 
@@ -77,6 +79,10 @@ class Change:
 
     def _hull(self, points: list[int], grown: int) -> Array:
         return np.asarray(hull_mask(self.now.landmarks[points], _PIXELS, grown) * self._is_clear)
+
+
+def lips_moved(earlier: GreyFace, later: GreyFace) -> bool:
+    return bool(np.sqrt((later.landmarks[_LIPS] - earlier.landmarks[_LIPS]).var(axis=0).sum()) >= _LEAST_MOVEMENT)
 
 
 def blurred(values: Array, pixels: float) -> Array:

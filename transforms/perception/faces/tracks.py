@@ -104,7 +104,7 @@ def joined(
         seen = [
             (seconds, box)
             for seconds, box in zip(track.seconds, track.boxes, strict=True)
-            if not any(start <= seconds < end for start, end in stretches)
+            if not any(start <= seconds <= end for start, end in stretches)
         ]
         parts: list[Track] = []
         for other in close:
@@ -123,7 +123,7 @@ def joined(
 
 
 def _is_same_face(first: Track, close: Track) -> bool:
-    """Whether they lie in one place, at about the time at which `close` begins."""
+    """Whether they lie in one place, when both are first seen together."""
     start, end = close.start_seconds, close.end_seconds
     if first.stream != close.stream or first.start_seconds > end or first.end_seconds < start:
         return False
