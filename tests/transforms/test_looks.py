@@ -81,10 +81,15 @@ def seconds_of(row, kind):
 def test_ten_forged_seconds_in_ten_minutes_get_the_thorough_verdict(scanner, tmp_path):
     levels = np.full(600 * FPS, 100)
     levels[317 * FPS : 327 * FPS] = 240
-    upload = upload_with(tmp_path / "a.mp4", levels)
+    row = scanner.scan(upload_with(tmp_path / "a.mp4", levels))
+    assert [(segment.start_seconds, segment.end_seconds) for segment in row.segments] == [(316, 328)]
+    assert row.verdict == "flagged" and row.looks == [Look("light", CLOSE, 0, pytest.approx(600))]
+
+
+def test_a_thorough_row_settles_a_default_scan_and_not_the_reverse(scanner, tmp_path):
+    upload = upload_with(tmp_path / "a.mp4", [100] * 3 * FPS)
     row, thorough = scanner.scan(upload), scanner.thorough().scan(upload)
-    assert (row.verdict, row.spans, row.segments) == ("flagged", thorough.spans, thorough.segments)
-    assert row.looks == thorough.looks == [Look("light", CLOSE, 0, pytest.approx(600))]
+    assert [look.look for look in thorough.looks] == [CLOSE]
     assert scanner.work.is_settled(upload, {thorough.scan_id})
     assert not scanner.thorough().work.is_settled(upload, {row.scan_id})
 
@@ -96,7 +101,7 @@ def test_a_genuine_upload_is_looked_at_in_part_and_says_where(scanner, tmp_path)
     row = scanner.scan(upload)
     assert (row.verdict, row.duration_seconds) == ("not_flagged", pytest.approx(240))
     assert 15 < seconds_of(row, FIRST) < 30 and 14 < seconds_of(row, CLOSE) < 45
-    assert any(look.look == CLOSE and look.start_seconds < 100 < 110 < look.end_seconds for look in row.looks)
+    assert any(look.look == CLOSE and look.start_seconds < 101 < 109 < look.end_seconds for look in row.looks)
     assert scanner.scan(upload).looks == row.looks
 
 

@@ -24,7 +24,7 @@ _WHOLE = (0.0, math.inf)
 _WHOLE_FROM_SHARE = 0.6  # of a track; the rest would save little
 _SHORT_SECONDS = 12
 _APART_SECONDS = 5.0
-_MARGIN_SECONDS = 4.0  # around a burst that deserves a close look
+_MARGIN_SECONDS = 5.0  # around a burst that deserves a close look
 
 
 class Viewer:

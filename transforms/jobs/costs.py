@@ -21,7 +21,7 @@ _LEAST_WEIGHT_BYTES = 2**19
 
 # With the detectors' own costs, these fit the speeds in docs/performance.md.
 _PER_UPLOAD = 0.05
-_FINDING_SPEECH = Cost(sound_second=0.025)
+_FINDING_SPEECH = Cost(sound_second=0.004)
 _DECODING_PICTURES = Cost(video_second=0.01, megapixel_second=0.085, still=0.03)
 _FINDING_FACES = Cost(video_second=0.04, megapixel_second=0.015, still=0.11)
 _FIRST_LOOK_SHARES = (10, 180), (0.55, 0.3)  # by seconds: of those costs, with the close looks that first ones bring
