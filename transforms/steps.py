@@ -125,13 +125,14 @@ class ScoreUploads(beam.PTransform):
         *,
         detectors: Sequence[str] | None = None,
         emit_skipped: bool = False,
+        thorough: bool = False,
     ) -> None:
         super().__init__()
         if emit_skipped and output is None:
             raise ValueError("emit_skipped needs an output, where the stored records are")
         self._emit_skipped = emit_skipped
         self._output = None if output is None else storage.absolute(output)
-        self._settings = ScanSettings(models, triton, detectors=detector_names(detectors))
+        self._settings = ScanSettings(models, triton, detectors=detector_names(detectors), thorough=thorough)
 
     def expand(self, locations: beam.PCollection[Any]) -> Any:
         work = Work.of(self._settings, load_bundle(self._settings.models))

@@ -5,7 +5,6 @@ import logging
 import threading
 from typing import Any
 
-import numpy as np
 from flask import Flask, Response, abort, g, request, send_file
 from werkzeug.exceptions import BadRequest, HTTPException
 
@@ -94,10 +93,7 @@ class Review:
     def item(self, key: str) -> dict[str, Any]:
         state = self.state(key)
         is_blind = is_sample() and not state["entry"]["in_sample"]
-        snapshot, rows = copies_of(self._index, key)
-        decided, item = self._log.grouped(snapshot), snapshot.items[rows[0]]
-        along = [] if is_sample() and item not in decided.decisions else decided.rows_following(item).tolist()
-        return state | {"html": self._uploads.html(key, snapshot.rows.take(np.array(along, int)), is_blind=is_blind)}
+        return state | {"html": self._uploads.html(key, self._log.grouped(self._index.snapshot), is_blind=is_blind)}
 
     def scan_thoroughly(self, key: str) -> dict[str, str | None]:
         self._thorough.start(key, self._uploads.shown(key).record)

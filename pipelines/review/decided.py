@@ -16,7 +16,6 @@ from deepsift.pipelines.review.index import Snapshot
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.results.claims import turn_to_decide
 from deepsift.transforms.results.decided_fingerprints import (
-    NAMES,
     ROW_COLUMNS,
     keep_fingerprints,
     keep_missing_fingerprints,
@@ -32,6 +31,7 @@ from deepsift.transforms.results.decisions import (
     read_decision_file,
     read_decision_files,
 )
+from deepsift.transforms.results.standing import NAMES
 
 
 class ConflictError(Exception):

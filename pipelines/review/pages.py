@@ -37,8 +37,11 @@ def filters() -> Filters:
 
 
 def copies_of(index: Index, key: str) -> tuple[Snapshot, list[int]]:
+    return (snapshot := index.snapshot), copies_in(snapshot, key)
+
+
+def copies_in(snapshot: Snapshot, key: str) -> list[int]:
     """An item's rows, those that pass the filters first."""
-    snapshot = index.snapshot
     if not len(rows := snapshot.rows_of(key)):
         abort(404, "This upload is no longer in the results.")
-    return snapshot, rows[np.argsort(~passes(snapshot.rows.take(rows), filters()), kind="stable")].tolist()
+    return list(rows[np.argsort(~passes(snapshot.rows.take(rows), filters()), kind="stable")].tolist())

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
-import pyarrow as pa
 from cachetools import LRUCache
 from flask import Response, abort, request, send_file
 from werkzeug.wsgi import FileWrapper
@@ -14,8 +13,9 @@ from deepsift.pipelines.report import templates
 from deepsift.pipelines.report.evidence import Illustrator
 from deepsift.pipelines.report.original import OriginalLostError, original_of
 from deepsift.pipelines.review import conversion
+from deepsift.pipelines.review.decided import Decided
 from deepsift.pipelines.review.index import Index
-from deepsift.pipelines.review.pages import copies_of, render
+from deepsift.pipelines.review.pages import copies_in, copies_of, is_sample, render
 from deepsift.pipelines.review.playback import Playback, playback_of, plays_as_it_is
 from deepsift.pipelines.review.thorough import can_look_closer
 from deepsift.serving.bundle import Bundle
@@ -61,9 +61,11 @@ class Uploads:
         self._policy, self._illustrator, self._decoder = Policy.from_json(bundle.policy), Illustrator(bundle), Decoder()
         self._records, self._evidence, self._converted = _Cache(256), _Cache(64), _Cache(24)
 
-    def html(self, key: str, along: pa.Table, *, is_blind: bool) -> str:
-        """It is shown under the copy that the filters ask for, whichever is played. `along` are its near copies."""
-        snapshot, rows = copies_of(self._index, key)
+    def html(self, key: str, decided: Decided, *, is_blind: bool) -> str:
+        """It is shown under the copy that the filters ask for, whichever is played."""
+        snapshot, rows = decided.snapshot, copies_in(decided.snapshot, key)
+        following = decided.rows_following(item := snapshot.items[rows[0]])
+        along = snapshot.rows.take(following[:0] if is_sample() and item not in decided.decisions else following)
         record, shown = self.record(key), self.shown(key)
         facts = matches.facts_of(record)
         other = snapshot.key_of(uri, facts[matches.VERSION]) if (uri := matches.matched_uri(facts)) else None
@@ -72,6 +74,8 @@ class Uploads:
             record=record,
             shown=shown,
             other=self.shown(other) if other and other != key and not is_blind else None,
+            other_decision=decided.decisions.get(snapshot.items[snapshot.rows_of(other)[0]]) if other else None,
+            has_new_copies=decided.is_new_copy[rows].any(),
             match_starts=[
                 (matches.stretch(facts, name) or [0])[0] for name in (matches.SECONDS, matches.ORIGINAL_SECONDS)
             ],

@@ -1,21 +1,30 @@
 """The review page in a real browser."""
 
 import contextlib
+import hashlib
 import re
+import shutil
 import threading
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from flask import abort, request
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
-from deepsift.transforms.common.record import Attribute, Fact
+from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.common.record import Attribute, Fact, Look
 from deepsift.transforms.results.decisions import read_decisions
+from deepsift.transforms.sources.upload import Upload
+from deepsift.transforms.work import ScanSettings, Work
+from tests import media
 from tests.browser import browser  # noqa: F401
+from tests.deciding import current
 from tests.records import judged as row
 from tests.records import spans
-from tests.reviewing import MARKUP, Server, uploads  # noqa: F401
+from tests.reviewing import MARKUP, Server, row_of, uploads  # noqa: F401
 
 expect.set_options(timeout=60_000)
 
@@ -199,3 +208,28 @@ def test_uploads_play_from_their_worst_moment_on_a_phone(window, uploads, tmp_pa
     width = still.bounding_box()["width"]
     still.click()
     assert still.bounding_box()["width"] > 2 * width
+
+
+def test_a_resembling_upload_plays_beside_the_decided_one_and_is_scanned_thoroughly(window, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.reviewing.BUNDLE", bundle := load_bundle())
+    clip, work = media.write(tmp_path / "clip.mp4", media.pattern(4, fps=5), fps=5), Work.of(ScanSettings(), bundle)
+    video = {"media_type": "video", "duration_seconds": 4, "width": 160, "height": 120, "video_codec": "h264"}
+    video |= {"model_version": work.model_version, "spans": spans("face", [0])}
+    forgery = row_of(Path(shutil.copy(clip, tmp_path / "forgery.mp4")), 0, **video)
+    facts = {"resembles": forgery.uri, "match_version": forgery.source_version, "match_original_seconds": "2.0-3.0"}
+    columns = {"looks": [Look("face", "first", 0, 4)], "attributes": [Attribute("user", "7")]}
+    columns["content_sha256"] = hashlib.sha256(clip.read_bytes()).hexdigest()
+    columns["facts"] = [Fact(*fact) for fact in facts.items()]
+    source = replace(row_of(clip, 0, **video | columns), policy_version=work.policy.version, score=0.4)
+    server = Server(tmp_path, [source, forgery])
+    page = shows(window(server), "clip.mp4")
+    expect(page.locator("#evidence")).to_contain_text("It got only a first look.")
+    page.click("#both")
+    expect(page.locator("#other .clock")).to_have_text("4.0 of 4.0 s")
+    assert page.eval_on_selector("#other video", "video => video.played.start(0)") >= 1.9
+    page.click("#thorough")
+    expect(page.locator("#message")).to_have_text("Scanned clip.mp4 thoroughly.", timeout=240_000)
+    expect(page.locator("#thorough")).to_have_count(0)
+    stored = current(server.output)["clip.mp4"]
+    assert stored.attributes == source.attributes and {look.look for look in stored.looks} <= {"close"}
+    assert stored.scan_id in work.settling_ids(Upload.at(str(clip)))

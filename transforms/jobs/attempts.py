@@ -15,7 +15,7 @@ from deepsift.transforms.jobs.keyed import with_keys_of
 from deepsift.transforms.jobs.pool import Pool, WorkerLostError
 from deepsift.transforms.media.sandbox.process import SandboxError
 from deepsift.transforms.results.known import known_in
-from deepsift.transforms.results.recognition import recognised
+from deepsift.transforms.results.recognition import may_hide_a_copy, recognised
 from deepsift.transforms.scanner import Scanner, shared_scanner
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.fusion import apply_policy
@@ -65,11 +65,9 @@ class Scan:
             scanner = self._scanner()
             if blame:
                 scanner.warm_up()
-            record = scanner.failed(upload, blame) if blame else scanner.signals(upload, times)
-            record = apply_policy(record, self.work.policy)
-            if self.output:
-                with times.of("match"):
-                    record = recognised(record, known_in(self.output))
+            record = self._judged(scanner.failed(upload, blame) if blame else scanner.signals(upload, times), times)
+            if self.output and may_hide_a_copy(record, known_in(self.output)):
+                record = self._judged(scanner.thorough().signals(upload, times), times)
             outcome: Outcome = with_keys_of(upload, record)
         except Exception as error:
             is_outage = self.outlast_outages and isinstance(error, ModelUnavailableError)
@@ -87,6 +85,13 @@ class Scan:
             self.load()
             if self.output:
                 known_in(self.output)
+
+    def _judged(self, record: Record, times: StageTimes) -> Record:
+        record = apply_policy(record, self.work.policy)
+        if not self.output:
+            return record
+        with times.of("match"):
+            return recognised(record, known_in(self.output))
 
     def _scanner(self) -> Scanner:
         return shared_scanner(self.settings, self.work.model_version)

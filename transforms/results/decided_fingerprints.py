@@ -20,11 +20,10 @@ from deepsift.transforms.results.decisions import identities, read_decisions, re
 from deepsift.transforms.results.files import ResultsError, read_file
 from deepsift.transforms.results.layout import new_file
 from deepsift.transforms.results.reader import read_files
-from deepsift.transforms.results.standing import Standings
+from deepsift.transforms.results.standing import NAMES, Standings
 from deepsift.transforms.results.tombstones import obeying_erasures
 from deepsift.transforms.sources import storage
 
-NAMES = ["uri", "source_version", "content_sha256"]
 ROW_COLUMNS = [*NAMES, "scanned_at", "segments", "fingerprint"]
 
 _SMALL, _FULL = ".small", ".full"
@@ -91,7 +90,7 @@ def keep_missing_fingerprints(output: str) -> None:
     """Of the decided uploads that have none here yet, from any row of the same bytes. A full scan's is preferred."""
     log = read_decisions(output)
     heads = read_each(lambda: fingerprint_files(output), lambda uri: read_head(uri).select(NAMES)).values()
-    decided = Standings([log], heads).seen
+    decided = Standings([log], heads).seen()
     kept = pa.chunked_array([chunk for head in heads for chunk in identities(head).chunks], pa.string())
     if missing := set(decided.filter(pc.invert(pc.is_in(decided, kept))).to_pylist()):
         keep_fingerprints(output, _rows_of(output, missing))

@@ -15,14 +15,14 @@ import pyarrow as pa
 from deepsift.transforms.common.record import Segment
 from deepsift.transforms.fingerprints.comparison import Match, compare
 from deepsift.transforms.fingerprints.index import Index
-from deepsift.transforms.results.decided_fingerprints import NAMES, fingerprint_files, is_small, read_head, read_range
+from deepsift.transforms.results.decided_fingerprints import fingerprint_files, is_small, read_head, read_range
 from deepsift.transforms.results.decisions import decision_files, identity, read_decision_file, read_each
-from deepsift.transforms.results.standing import Standing, Standings
+from deepsift.transforms.results.standing import COLUMNS, NAMES, Standing, Standings
 from deepsift.transforms.sources import storage
 
 _FRESH_SECONDS = {False: 0.2, True: 10}  # by whether the folder is in a bucket
 _MOST_COMPARED = 16
-_FILES_PER_SHARD = 6  # more are quicker to search, and take more memory to index
+_FILES_PER_SHARD = 4  # more are quicker to search, and take more memory to index
 
 
 class Found(NamedTuple):
@@ -37,7 +37,7 @@ class _Shard:
     def __init__(self, heads: Mapping[str, pa.Table]) -> None:
         self.files, self._ends = list(heads), list(itertools.accumulate(map(len, heads.values())))
         whole = pa.concat_tables(heads.values())
-        self.head, self.index = whole.drop_columns("keys"), Index(whole["keys"].to_pylist())
+        self.head, self.index = whole.select([*NAMES, "segments", "start", "end"]), Index(whole["keys"].to_pylist())
 
     def entry(self, row: int) -> dict[str, Any]:
         return {"file": self.files[bisect.bisect(self._ends, row)], **self.head.slice(row, 1).to_pylist()[0]}
@@ -90,7 +90,7 @@ class Known:
         return sorted(found, key=lambda each: each.match.distance)
 
     def _part(self, uri: str) -> pa.Table:
-        return self._log[uri] if uri in self._log else read_decision_file(uri)
+        return self._log[uri] if uri in self._log else read_decision_file(uri).select(COLUMNS)
 
     def _current_shards(self) -> list[_Shard]:
         while True:
@@ -101,6 +101,7 @@ class Known:
                 unread = sorted(full.difference(*(shard.files for shard in shards)))
                 for start in range(0, len(unread), _FILES_PER_SHARD):
                     shards.append(_Shard(_heads(unread[start : start + _FILES_PER_SHARD], {})))
+                    pa.default_memory_pool().release_unused()
                 self._small = _heads(small, self._small)
                 if small and all(shard.files != small for shard in shards):
                     shards.append(_Shard(self._small))

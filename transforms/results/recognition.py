@@ -7,7 +7,7 @@ No score is touched.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deepsift.transforms.common.record import Fact, MediaType, Record, Status, Verdict
+from deepsift.transforms.common.record import FIRST, Fact, MediaType, Record, Status, Verdict
 from deepsift.transforms.results import matches
 from deepsift.transforms.results.decisions import Choice, identity
 from deepsift.transforms.results.known import Found, Known
@@ -41,6 +41,14 @@ def recognised(record: Record, known: Known, *, is_repeat: bool = False) -> Reco
     if alike := min(found, key=lambda each: each.decided.decision != Choice.FORGED, default=None):
         record = _naming(record, matches.RESEMBLES, *_stretches(alike))
     return _marked(record, own.decision) if own and is_repeat else record
+
+
+def may_hide_a_copy(record: Record, known: Known) -> bool:
+    """Whether a video resembles a forgery, and first looks may have passed over the faces that would tell."""
+    is_skimmed = record.media_type == MediaType.VIDEO and any(look.look == FIRST for look in record.looks)
+    if not (is_skimmed and record.fact(matches.RESEMBLES)) or matches.is_marked(record):
+        return False
+    return any(each.decided.decision == Choice.FORGED for each in known.near(record.fingerprint))
 
 
 def _original(record: Record, found: Sequence[Found]) -> Found | None:

@@ -8,7 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepsift.transforms.results.decisions import DECISION_SCHEMA, Choice, identities, versions
+from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.results.decisions import DECISION_SCHEMA, Choice, identities, identity, versions
+
+NAMES = ["uri", "source_version", "content_sha256"]
+COLUMNS = [*NAMES, "decision", "untouched", "decided_at", "is_note", "is_along"]
+
+_ROWS_AT_ONCE = 4096
 
 
 class Standing(NamedTuple):
@@ -27,28 +33,42 @@ class Standings:
 
     def __init__(self, parts: Iterable[pa.Table], hashed: Iterable[pa.Table] = ()) -> None:
         """`hashed` are rows that tell the hash of a version which was decided without one."""
-        log = pa.concat_tables([DECISION_SCHEMA.empty_table(), *parts]).drop_columns(["note", "reviewer"])
-        log = log.filter(~pc.field("is_note")).sort_by("decided_at").combine_chunks()
-        names = ["uri", "source_version", "content_sha256"]
+        log = pa.concat_tables(
+            [DECISION_SCHEMA.empty_table().select(COLUMNS), *(part.select(COLUMNS) for part in parts)]
+        )
         if log["content_sha256"].null_count:
-            known = pa.concat_tables(table.select(names) for table in (log, *hashed)).drop_null()
+            known = pa.concat_tables(table.select(NAMES) for table in (log, *hashed)).drop_null()
             found = known["content_sha256"].take(pc.index_in(versions(log), versions(known)))
-            log = log.set_column(2, "content_sha256", pc.coalesce(log["content_sha256"], found))
-        encoded = identities(log).combine_chunks().dictionary_encode()
-        of_row, rows = encoded.indices.to_numpy(), np.arange(len(log))
-        first, last = np.full(len(encoded.dictionary), 2 * len(log)), np.zeros(len(encoded.dictionary), int)
-        np.minimum.at(first, of_row, rows + len(log) * pc.equal(log["uri"], "").to_numpy())
-        np.maximum.at(last, of_row, rows)
-        holds = pc.is_in(log["decision"].take(last), pa.array([Choice.FORGED.value, Choice.GENUINE.value])).to_numpy()
-        first, last = first[holds] % max(len(log), 1), last[holds]
-        held = encoded.dictionary.filter(holds)
-        self._columns = [log[name].take(first if name in names else last).combine_chunks() for name in Standing._fields]
-        self._places = {name: place for place, name in enumerate(held.to_pylist())}
-        self.seen: pa.Array = held.filter(pc.invert(self._columns[-1]))  # and not only decided along with a copy
+            log = log.set_column(
+                COLUMNS.index("content_sha256"), "content_sha256", pc.coalesce(log["content_sha256"], found)
+            )
+        rows = pc.sort_indices(log["decided_at"]).to_numpy().astype(np.int64)
+        rows = rows[~log["is_note"].to_numpy()[rows]]
+        self._log = log
+        # Python's hash is salted, so no two names can be made to share one.
+        keys = np.concatenate([np.empty(0, np.int64), *map(_hashes, log.to_batches(_ROWS_AT_ONCE))])
+        latest, named = rows[::-1], rows[np.argsort(pc.equal(log["uri"], "").to_numpy()[rows], kind="stable")]
+        self._keys, places = np.unique(keys[latest], return_index=True)
+        last, first = latest[places], named[np.unique(keys[named], return_index=True)[1]]
+        holds = pc.is_in(log["decision"], pa.array([Choice.FORGED.value, Choice.GENUINE.value])).to_numpy()[last]
+        self._keys, self._first, self._last = self._keys[holds], first[holds], last[holds]
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._keys)
 
-    def get(self, identity: str | None) -> Standing | None:
-        place = self._places.get(identity)
-        return None if place is None else Standing(*(column[place].as_py() for column in self._columns))
+    def get(self, name: str | None) -> Standing | None:
+        place = self._keys.searchsorted(hash(name))
+        if place == len(self) or self._keys[place] != hash(name):
+            return None
+        first, last = (self._log.slice(rows[place], 1).to_pylist()[0] for rows in (self._first, self._last))
+        if name != identity(*(first[column] for column in NAMES)):
+            return None
+        return Standing(*((first if column in NAMES else last)[column] for column in Standing._fields))
+
+    def seen(self) -> pa.ChunkedArray:
+        """The identities of those that were not merely decided along with a copy."""
+        return identities(self._log.take(self._last).filter(~pc.field("is_along")))
+
+
+def _hashes(rows: pa.RecordBatch) -> Array:
+    return np.fromiter(map(hash, identities(rows).to_pylist()), np.int64)
