@@ -9,7 +9,7 @@ import numpy as np
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import Segment
 from deepsift.transforms.fingerprints.alignment import Alignment, aligned
-from deepsift.transforms.fingerprints.differences import Differences, differences, error_rate, joined
+from deepsift.transforms.fingerprints.differences import LEAST_WEIGHT, Differences, differences, error_rate, joined
 from deepsift.transforms.fingerprints.geometry import Overlay, overlay
 from deepsift.transforms.fingerprints.keys import spread
 from deepsift.transforms.fingerprints.layout import STEP_SECONDS, Fingerprint, Kind, from_bytes
@@ -41,6 +41,7 @@ _SAME_PICTURE = 0.15  # the share of differing bits up to which the picture's ch
 _SAME_FRAME_SECONDS, _MOST_KEYFRAMES = 0.15, 4
 _SHARED_BLOBS, _LEAST_FOUND, _LEAST_INSIDE = 8, 0.45, 0.7
 _STILL_APPEARANCE = 0.06
+_LEAST_MOVING = 0.3  # of the steps of a face
 
 
 @dataclass(frozen=True)
@@ -247,7 +248,7 @@ def _is_same_picture(pair: _Pair) -> bool:
         return False
     if not (_agrees(picture, Kind.PICTURE) and _is_seen(picture.known, Kind.PICTURE) and _agrees(faces, Kind.FACE)):
         return False
-    if joined(faces.known)["bits"].sum() >= _WINDOW_BITS:
+    if _tells(joined(faces.known), Kind.FACE):
         return True
     if same_frames := [found for apart, found in pair.overlays if apart <= _SAME_FRAME_SECONDS]:
         return all(map(_is_intact, same_frames))
@@ -274,12 +275,18 @@ def _agrees(part: Differences, kind: Kind) -> bool:
             # The worst of many windows is worse by chance.
             worst = limits.worst + 0.025 * np.log2(np.clip(len(steps) * STEP_SECONDS[kind] / 5, 1, 16))
             if (
-                (steps["bits"].sum() >= _WINDOW_BITS / 2 and error_rate(steps) > limits.mean)
+                (_tells(steps, kind) and error_rate(steps) > limits.mean)
                 or (len(shapes) >= (5 if kind == Kind.SOUND else 1) and shapes.mean() > limits.shape)
                 or _worst_window(steps, kind) > worst
             ):
                 return False
     return True
+
+
+def _tells(steps: Array, kind: Kind) -> bool:
+    """Whether enough bits were compared to judge by their mean. The few moves of a still mouth are only noise."""
+    is_moving = kind != Kind.FACE or (steps["weight"] > LEAST_WEIGHT).sum() >= _LEAST_MOVING * steps["is_seen"].sum()
+    return bool(is_moving and steps["bits"].sum() >= _WINDOW_BITS / 2)
 
 
 def _lasting(runs: list[Array], kind: Kind) -> list[Array]:

@@ -34,6 +34,7 @@ STEP = np.dtype(
         ("shape", float),
     ]
 )
+LEAST_WEIGHT = 0.6
 _MIRRORED = mirrored_order(APPEARANCE_WAVES)
 _MOST_AT_ONCE = 64  # runs of the other upload that are tried against one
 
@@ -87,7 +88,9 @@ def _each_against(runs: list[_Placed], others: list[_Placed]) -> list[Array]:
     for own in runs:
         steps = np.zeros(len(own.seconds), STEP)
         steps["seconds"], steps["is_active"], steps["shape"] = own.seconds, own.run.codes & ACTIVE, np.nan
-        steps["weight"] = 0.6 * 2 ** ((own.run.codes >> MOUTH_BITS + 1) / 4) if own.run.kind == Kind.FACE else 1
+        steps["weight"] = (
+            LEAST_WEIGHT * 2 ** ((own.run.codes >> MOUTH_BITS + 1) / 4) if own.run.kind == Kind.FACE else 1
+        )
         overlapping = np.flatnonzero((starts <= own.seconds[-1] + 0.05) & (own.seconds[0] - 0.05 <= ends))
         most = _MOST_AT_ONCE + len(steps) // 4
         tried = [_against(own, others[at], steps.copy()) for at in overlapping[:most]]
