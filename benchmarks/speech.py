@@ -20,7 +20,7 @@ from deepsift.training.files import read_sound
 from deepsift.training.labels import Example, read_labels
 from deepsift.training.loop import Random
 from deepsift.training.speech.codecs import Codec, through_codec
-from deepsift.training.speech.degrade import denoised, hum
+from deepsift.training.speech.degrade import at_tempo, denoised, echoed, hum
 from deepsift.transforms import score_file
 from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.media.values import SAMPLE_RATE
@@ -58,6 +58,7 @@ TREATMENTS: dict[str, Treatment] = {
     "aac48": _coded("aac", "adts", 48_000, 48),
     "mp3": _coded("libmp3lame", "mp3", 44_100, 64),
     "opus32": _coded("libopus", "ogg", 48_000, 32),
+    "opus24": _coded("libopus", "ogg", 48_000, 24),
     "opus12": _coded("libopus", "ogg", 16_000, 12),
     "speex15": _coded("libspeex", "ogg", 8000, 15),
     "speex8": _coded("libspeex", "ogg", 8000, 8),
@@ -66,6 +67,9 @@ TREATMENTS: dict[str, Treatment] = {
     "noise": _noisy,
     "denoised": lambda samples, rng: denoised(_noisy(samples, rng), rng),
     "slower": lambda samples, _: signal.resample_poly(samples, 103, 100),
+    "faster": lambda samples, _: signal.resample_poly(samples, 10, 11),
+    "tempo": lambda samples, _: at_tempo(samples, 1.1),
+    "echo": lambda samples, _: echoed(samples, 0.06, 0.4),
 }
 
 

@@ -26,10 +26,10 @@ class Codec(NamedTuple):
 
 CODECS = [
     Codec("aac", "adts", 16_000, range(16_000, 80_000, 1000), 3),
-    Codec("libopus", "ogg", 16_000, range(8000, 40_000, 1000), 3),
+    Codec("libopus", "ogg", 16_000, range(8000, 40_000, 1000), 4),
     Codec("libmp3lame", "mp3", 16_000, range(16_000, 72_000, 8000), 2),
     Codec("libopus", "ogg", 8000, range(6000, 16_000, 1000), 0.5),
-    Codec("libspeex", "ogg", 8000, (6000, 8000, 8000, 11_000, 15_000, 15_000), 4),  # the likest to a vocoder
+    Codec("libspeex", "ogg", 8000, (6000, 8000, 8000, 11_000, 15_000, 15_000), 2.5),  # the likest to a vocoder
     Codec("libspeex", "ogg", 16_000, (10_000, 17_000, 28_000), 0.6),
     Codec("libgsm_ms", "wav", 8000, (13_000,), 0.4),
     Codec("g723_1", "g723_1", 8000, (6300,), 0.5),

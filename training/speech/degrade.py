@@ -1,5 +1,8 @@
-"""Rooms, microphones, noise, denoisers and codecs, drawn alike for genuine and synthetic speech."""
+"""Edits, rooms, microphones, noise, denoisers and codecs, drawn alike for genuine and synthetic speech."""
 
+import contextlib
+
+import av
 import numpy as np
 from scipy import ndimage, signal
 
@@ -13,11 +16,15 @@ def degrade(samples: Samples, rng: Random) -> Samples:
     wave = samples / max(float(samples.std()), 1e-6)
     if rng.random() < 0.3:  # another vocal tract, since there are few synthetic voices
         wave = signal.resample_poly(wave, int(rng.integers(17, 24)), 20)
-    if rng.random() < 0.3:
+    if rng.random() < 0.35:
+        wave = at_tempo(wave, np.exp(rng.uniform(-0.15, 0.25)), int(rng.choice([16_000, 24_000, 44_100])))
+    if rng.random() < 0.25:
         wave = signal.fftconvolve(wave, _room(rng))[: len(wave)]
+    if rng.random() < 0.15:
+        wave = echoed(wave, rng.uniform(0.02, 0.25), rng.uniform(0.15, 0.6))
     if rng.random() < 0.7:
         wave = _coloured(wave, rng.normal(0, 4, 8))
-    if rng.random() < 0.45:
+    if rng.random() < 0.35:
         background = (_noise, _chords, hum)[rng.choice(3, p=[0.6, 0.28, 0.12])](len(wave), rng)
         wave = wave + background / background.std() * wave.std() * 10 ** (-rng.uniform(10, 40) / 20)
     if rng.random() < 0.15:
@@ -28,9 +35,34 @@ def degrade(samples: Samples, rng: Random) -> Samples:
         band = [300, 3400] if rng.random() < 0.4 else [rng.uniform(30, 200), rng.uniform(4000, 7800)]
         wave = signal.sosfilt(signal.cheby2(12, 60, band, "bandpass", fs=SAMPLE_RATE, output="sos"), wave)
     wave = (wave / max(np.abs(wave).max(), 1e-6) * 10 ** (-rng.uniform(1, 20) / 20)).astype(np.float32)
-    if rng.random() < 0.7:
+    if rng.random() < 0.6:
         wave = through_any_codec(wave, rng)
     return np.asarray(np.round(wave * 2**15) / 2**15, np.float32)
+
+
+def at_tempo(wave: Array, tempo: float, sample_rate: int = SAMPLE_RATE) -> Array:
+    """Faster or slower at the same pitch. The length of the overlapping pieces depends on the editor's sample rate."""
+    graph = av.filter.Graph()
+    graph.link_nodes(
+        graph.add_abuffer(format="flt", sample_rate=SAMPLE_RATE, layout="mono"),
+        graph.add("aresample", str(sample_rate)),
+        graph.add("atempo", str(tempo)),
+        graph.add("aresample", str(SAMPLE_RATE)),
+        graph.add("abuffersink"),
+    ).configure()
+    frame = av.AudioFrame.from_ndarray(wave[None].astype(np.float32), "flt", "mono")
+    frame.sample_rate, frame.pts = SAMPLE_RATE, 0
+    graph.push(frame)
+    graph.push(None)
+    parts = []
+    with contextlib.suppress(EOFError):
+        while True:
+            parts.append(graph.pull().to_ndarray()[0])
+    return np.concatenate(parts)
+
+
+def echoed(wave: Array, delay_seconds: float, gain: float) -> Array:
+    return np.asarray(wave + gain * np.pad(wave, (round(delay_seconds * SAMPLE_RATE), 0))[: len(wave)])
 
 
 def _room(rng: Random) -> Array:
