@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from deepsift.training.speech.degrade import at_tempo, echoed
 from deepsift.transforms.detectors.speech.evidence import comb_figures
 from deepsift.transforms.detectors.speech.finder import CombFinder
 from deepsift.transforms.media.values import Sound
@@ -43,7 +44,7 @@ def vocoded(sound, rate):
     return (sound + 0.06 * sum(part * periodic(len(sound), rate, rng) for part in leaking)).astype(np.float32)
 
 
-def combs(sound):
+def heard(sound):
     finder = CombFinder()
     for start in range(0, len(sound) - RATE, 4 * RATE):
         part = sound[start : start + 4 * RATE].astype(np.float32)
@@ -52,10 +53,18 @@ def combs(sound):
         finder.add_speech(
             SpeechWindow(at_standard_loudness(part[: steps * 512]), (start + 512 * np.arange(steps)) / RATE)
         )
-    return finder.combs()
+    return finder
 
 
-@pytest.mark.parametrize("rate", [50, 22_050 / 256, 93.75, 100, 80 * 1.013])
+def combs(sound):
+    return heard(sound).combs()
+
+
+def short_combs(sound):
+    return [strength for stretch in heard(sound).take_rest() for strength in stretch.short_combs()]
+
+
+@pytest.mark.parametrize("rate", [50, 22_050 / 256, 93.75, 100, 80 * 1.013, 60 * 1.1])
 def test_a_comb_is_found_at_a_usual_rate_or_any_other(rate):
     (comb,) = combs(vocoded(voice(), rate))
     assert comb.strength > FLAGGED_FROM and comb.rate == pytest.approx(rate, abs=0.01)
@@ -95,8 +104,31 @@ def test_samples_dropped_between_buffers_are_no_comb():
     assert combs(voice() * (np.arange(len(voice())) % 320 > 1))[0].strength < FLAGGED_FROM
 
 
+@pytest.mark.parametrize(("rate", "tempo"), [(50, 1.1), (22_050 / 256, 0.9), (80, 1.25)])
+def test_a_change_of_tempo_leaves_the_short_comb(rate, tempo):
+    genuine, cloned = (at_tempo(sound, tempo) for sound in (voice(), vocoded(voice(), rate)))
+    assert short_combs(genuine)[0] < FLAGGED_FROM < short_combs(cloned)[0]
+
+
+def test_the_short_comb_marks_only_its_own_window():
+    sound = np.r_[voice(), at_tempo(vocoded(voice(5), 75), 1.1)[: 4 * RATE], voice()[::-1]]
+    assert [strength > FLAGGED_FROM for strength in short_combs(sound)] == [False, True, False]
+
+
+@pytest.mark.parametrize("tempo", [1, 1.1])
+@pytest.mark.parametrize(("hertz", "level", "slope"), [(50, 0.005, 1.0), (60, 0.0005, 0.0), (93.75, 0.005, 0.3)])
+def test_hum_is_no_short_comb_at_any_tempo(hertz, level, slope, tempo):
+    sound = voice() + level * periodic(len(voice()), hertz, np.random.default_rng(2), slope)
+    assert short_combs(at_tempo(sound, tempo) if tempo != 1 else sound)[0] < FLAGGED_FROM
+
+
+@pytest.mark.parametrize("delay_seconds", [0.02, 0.04, 0.06])
+def test_an_echo_after_whole_frames_is_no_short_comb(delay_seconds):
+    assert short_combs(echoed(voice(), delay_seconds, 0.5))[0] < FLAGGED_FROM
+
+
 def test_silence_is_no_comb():
-    assert combs(media.silence(4))[0].strength <= 0
+    assert combs(media.silence(4))[0].strength <= 0 and short_combs(media.silence(4)) == [0]
 
 
 def test_the_figure_shows_lines_under_its_marks_and_only_for_a_comb():

@@ -25,7 +25,7 @@ from deepsift.training.speech.texture import train_texture
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import Signal
 from deepsift.transforms.common.signals import signals_from
-from deepsift.transforms.detectors.speech.comb import traces_in
+from deepsift.transforms.detectors.speech.comb import Search
 from deepsift.transforms.detectors.speech.detector import score_window
 from deepsift.transforms.detectors.speech.spectrogram import SHAPE
 from deepsift.transforms.perception.speech.listener import encode
@@ -109,7 +109,8 @@ def _held_out(plan: TrainingPlan) -> list[HeldOutExample]:
 
 def _held_out_example(is_fake: bool, group: str, window: SpeechWindow) -> HeldOutExample:
     encoded = {"statistics": encode(window, encoder())["statistics"]}
-    comb = signals_from(speech_comb=traces_in([window])[0].comb.strength)
+    search = Search([window])
+    comb = signals_from(speech_comb=search.traces()[0].comb.strength, speech_short_comb=search.short_combs()[0])
 
     def signals(models: Backend, _settings: Mapping[str, Any]) -> list[Signal]:
         return [*comb, *score_window(window, encoded, models)]

@@ -1,5 +1,6 @@
 """The comb of a neural vocoder in a stretch of speech, told from hum, codecs, clicks and music."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.detectors.speech.cyclic import Agreement, agreement, oversampled
 from deepsift.transforms.detectors.speech.rates import VOCOS_RATE, Candidate, candidates, octaves
+from deepsift.transforms.detectors.speech.short_comb import short_comb
 from deepsift.transforms.detectors.speech.whitening import White
 from deepsift.transforms.perception.speech.activity import STEP_SAMPLES, STEP_SECONDS
 from deepsift.transforms.perception.speech.windows import SpeechWindow
@@ -34,7 +36,9 @@ class Search:
     """In a few consecutive windows. Choosing the rates costs a quarter of the whole, and already gives a hint."""
 
     def __init__(self, windows: Sequence[SpeechWindow]) -> None:
-        self._windows, self._white = windows, White(*unbroken(windows))
+        samples, self._is_speech = unbroken(windows)
+        self._windows, self._white = windows, White(samples, self._is_speech)
+        self._voice = functools.cache(self._white.voice)
         self._rates = candidates(self._white.everything)
         # A loop, such as a clip played twice, may be longer than one window.
         self._parts = [Search([window]) for window in windows] if not self._rates and len(windows) > 1 else []
@@ -48,11 +52,15 @@ class Search:
     def traces(self) -> list[Traces]:
         if self._parts:
             return [traces for part in self._parts for traces in part.traces()]
-        return _traces(self._windows, oversampled(self._white.voice()), self._rates)
+        return _traces(self._windows, oversampled(self._voice()), self._rates)
 
+    def short_combs(self) -> list[float]:
+        """One for each window."""
+        ends = np.cumsum([len(window.samples) for window in self._windows])
+        return [self._short_comb(places) for places in np.split(np.flatnonzero(self._is_speech), ends[:-1])]
 
-def traces_in(windows: Sequence[SpeechWindow]) -> list[Traces]:
-    return Search(windows).traces()
+    def _short_comb(self, places: Array) -> float:
+        return short_comb(self._white.everything[places], lambda: self._voice()[places])
 
 
 def _traces(windows: Sequence[SpeechWindow], fine: Samples, rates: Sequence[Candidate]) -> list[Traces]:

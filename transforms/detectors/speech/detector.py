@@ -33,6 +33,7 @@ class _Track:
 class SpeechDetector(Detector):
     branch = "speech"
     networks = ("speech_encoder", "speech_probe", "speech_cnn", "speech_texture")
+    preprocessing_version = 1
     cost = Cost(sound_second=0.006)
     costly_signals = ("speech_neural", "speech_vocoder", "speech_cnn")  # a hint stands in for the comb
     explanation = Explanation("the voice shows traces of a generator", _OTHER_CAUSES)
@@ -41,12 +42,16 @@ class SpeechDetector(Detector):
             "the voice holds a faint pattern that repeats at a fixed rate, as voice generators leave",
             "An app that rebuilds speech with AI, to clean or compress it, leaves the same pattern in a real voice.",
         ),
+        "short_comb": Explanation(
+            "short pieces of the voice hold a faint repeating pattern, as voice generators leave", _OTHER_CAUSES
+        ),
         "neural_speech": Explanation("the voice shows traces of an AI voice generator", _OTHER_CAUSES),
         "classical_vocoder": Explanation("the voice shows traces of an older kind of generator", _OTHER_CAUSES),
     }
-    floors: ClassVar = {"vocoder_comb": 7.5}  # hum, sequenced music and Speex come close
+    floors: ClassVar = {"vocoder_comb": 7.5, "short_comb": 3.5}  # hum, sequenced music and Speex come close
     signals: ClassVar = {
         "speech_comb": "A faint pattern that repeats at a fixed rate",
+        "speech_short_comb": "The same pattern in short pieces, as a change of tempo leaves it",
         "speech_neural": "Traces of an AI voice generator",
         "speech_vocoder": "Traces of an older voice generator",
         "speech_texture_neural": "Fine texture of the voice, as an AI generator leaves it",
@@ -83,7 +88,7 @@ class SpeechDetector(Detector):
     def _judge(self, stretch: Stretch, track: _Track) -> None:
         """The texture first, then the comb, then the encoder, for as long as the windows deserve more."""
         spoken = [track.waiting.popleft() for _ in stretch.windows]
-        spans = [self._first_look(speech) for speech in spoken]
+        spans = list(map(self._first_look, spoken, stretch.short_combs()))
         if any(self._deserving(_with_combs(spans, stretch.hints()))):  # a hint is never stored
             combs = stretch.combs()
             self._strongest = max(self._strongest, *combs)
@@ -96,9 +101,10 @@ class SpeechDetector(Detector):
         passed = self.attention.deserving(spans)
         return [span in passed or self.attention.is_drawn(span.start_seconds) for span in spans]
 
-    def _first_look(self, speech: Speech) -> Span:
+    def _first_look(self, speech: Speech, short_comb: float) -> Span:
         window = speech.window
-        times, signals = (window.start_seconds, window.end_seconds), _texture_signals(window, self.models)
+        times = window.start_seconds, window.end_seconds
+        signals = [*signals_from(speech_short_comb=short_comb), *_texture_signals(window, self.models)]
         return Span(self.branch, None, *times, signals, window.spoken_seconds, speech.stream, FIRST)
 
     def _close_look(self, span: Span, speech: Speech) -> Span:

@@ -28,6 +28,9 @@ class Stretch:
         """A cheap guess at the strength of each window's comb."""
         return list(map(max, self._search.hints(), self._lines))
 
+    def short_combs(self) -> list[float]:
+        return self._search.short_combs()
+
     def combs(self) -> list[Comb]:
         """One for each window.
 

@@ -20,7 +20,9 @@ from deepsift.transforms.detectors.speech.lines import (
 
 VOCOS_RATE = 24_000 / 256
 # Hertz. A slower model, such as one with 12.5 or 7.5 tokens a second, has a stage at a multiple of one of these.
-_USUAL_RATES = (50.0, 60.0, 62.5, 75.0, 80.0, 22_050 / 256)
+USUAL_RATES = (50.0, 60.0, 62.5, 75.0, 80.0, 22_050 / 256)
+_USUAL_SPEEDS = (0.9, 0.95, 1.05, 1.1, 1.15, 1.2, 1.25, 1.3)  # as editors offer them
+_SPED_RATES = [rate * speed for rate in (*USUAL_RATES, VOCOS_RATE) for speed in _USUAL_SPEEDS]
 
 _SLOWEST, _FASTEST = 47.0, 108.0  # over an octave, so every rate has a multiple or a divisor here
 _STEP = 1e-5  # of the logarithm of a frequency
@@ -31,6 +33,7 @@ _LINE_CAP = 6.0  # so that many faint lines outweigh a few strong ones
 _SIMPLE_UP_TO = 8  # a vocoder's other stages run at ratios of such small numbers
 _RATIO_TOLERANCE = 2e-3
 _RIVAL_FROM = 6.0  # chance gives a best rate of 4 to 5
+_SPED_FROM = 3.5  # about the best that chance gives among them
 _RIVAL_SHARE, _USUAL_RIVAL_SHARE = 0.58, 0.8
 
 
@@ -58,7 +61,10 @@ def candidates(white: Samples) -> list[Candidate]:
             unrelated[start:end] = 0
         return float(unrelated.max())
 
-    likeliest, vocos = max(map(candidate, _USUAL_RATES), key=lambda one: one.lines), candidate(VOCOS_RATE)
+    likeliest, vocos = max(map(candidate, USUAL_RATES), key=lambda one: one.lines), candidate(VOCOS_RATE)
+    sped = max(map(candidate, _SPED_RATES), key=lambda one: one.lines)
+    if sped.lines > max(likeliest.lines, vocos.lines, _SPED_FROM):
+        likeliest = sped
     usual = [vocos] if vocos.lines > max(likeliest.lines, _RIVAL_FROM) else [likeliest, vocos]
     chosen = [one for one in usual if rival(one.rate) < max(_USUAL_RIVAL_SHARE * one.lines, _RIVAL_FROM)]
     best = max(map(candidate, (rates[fits.argmax()] * (1 + _around(_STEP, 7))).tolist()), key=lambda one: one.lines)
