@@ -32,7 +32,9 @@ def test_a_first_look_stores_only_what_it_measured_and_runs_no_encoder(genuine, 
     monkeypatch.setattr(Attention, "is_drawn", lambda *_: False)
     record = score_file(genuine)
     assert ran == {"speech_texture"} and [span.look for span in record.spans] == [FIRST]
-    assert signals(record) == [{name: score for name, score in thorough.items() if "texture" in name}]
+    assert signals(record) == [
+        {name: score for name, score in thorough.items() if "texture" in name or "short" in name}
+    ]
 
 
 def test_a_drawn_window_gets_every_signal_that_has_weight(genuine, monkeypatch):
