@@ -50,7 +50,7 @@ def test_the_launcher_builds_a_dataflow_graph(source, steps, gcs, bucket):
         runpy.run_path({str(DEPLOY / "dataflow/launch.py")!r}, run_name="__main__")
     """
     more = ["--sdk_container_image=example/deepsift", "--triton=127.0.0.1:1", "--an_option_of_the_future=1"]
-    more.append("--notify=projects/test-proj/topics/flagged")
+    more += ["--notify=projects/test-proj/topics/flagged", "--thorough=true"]
     done = subprocess.run([sys.executable, "-c", spy, *options, *DRY_RUN, *more], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert [step for step in steps if step not in done.stdout] == []
