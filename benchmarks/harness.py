@@ -43,6 +43,11 @@ def cpu_seconds_by_process(pid: int | None = None) -> dict[int, float]:
     return _each_process(pid, lambda process: sum(process.cpu_times()[:2]))
 
 
+def cpu_seconds_so_far() -> float:
+    """Of this process and all below it, with the sandboxes that have ended."""
+    return sum(_each_process(None, lambda process: sum(process.cpu_times()[:4])).values())
+
+
 def measure(*arguments: object, until: Callable[[], bool] = lambda: False) -> Cost:
     """Run a command to its end, or stop it once `until` holds. Its processes are read ten times a second."""
     started, peak = time.perf_counter(), 0.0

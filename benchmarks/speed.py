@@ -7,14 +7,16 @@ import os
 
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
+import functools
 import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from benchmarks.harness import SAMPLE, backlog, cpu_seconds_by_process, measure, scan
+from benchmarks.harness import SAMPLE, backlog, cpu_seconds_so_far, measure, scan
 from benchmarks.plain import PlainScan, bare_decode
+from deepsift.transforms.common.record import CLOSE
 from deepsift.transforms.common.timing import StageTimes
 from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.sources.upload import Upload
@@ -26,9 +28,9 @@ _UPLOADS = 4
 
 def cpu_seconds(work: Callable[[Path], object], clip: Path) -> float:
     """Of this process and its decoder."""
-    before = sum(cpu_seconds_by_process().values())
+    before = cpu_seconds_so_far()
     work(clip)
-    return sum(cpu_seconds_by_process().values()) - before
+    return cpu_seconds_so_far() - before
 
 
 def median_seconds(works: Sequence[Callable[[Path], object]], clip: Path) -> list[float]:
@@ -37,17 +39,24 @@ def median_seconds(works: Sequence[Callable[[Path], object]], clip: Path) -> lis
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+def _scan(scanner: Scanner, clip: Path) -> None:
+    scanner.scan(Upload.at(str(clip)))
+
+
 def each_clip(clips: Sequence[Path]) -> None:
     scanner, plain = Scanner(ScanSettings()), PlainScan()
     for clip in clips:
         record = scanner.scan(upload := Upload.at(str(clip)))
-        works = (bare_decode, plain, lambda path: scanner.scan(Upload.at(str(path))))
-        bare, stock, ours = median_seconds(works, clip)
+        works = (bare_decode, plain, *(functools.partial(_scan, each) for each in (scanner.thorough(), scanner)))
+        bare, stock, thorough, ours = median_seconds(works, clip)
         scanner.signals(upload, times := StageTimes())
         size = f"{record.width}×{record.height}" if record.width else "sound only"
         judged = ", ".join(sorted({span.branch for span in record.spans}))
-        print(f"{clip.name}: {record.analyzed_seconds:.1f} s, {size}; judged by {judged}")
-        print(f"  bare decode {bare:.2f} s, plain script {stock:.2f} s, deepsift {ours:.2f} s")
+        close = ", ".join(sorted({look.branch for look in record.looks if look.look == CLOSE})) or "none"
+        print(f"{clip.name}: {record.analyzed_seconds:.1f} s, {size}; judged by {judged}; closely by {close}")
+        print(
+            f"  bare decode {bare:.2f} s, plain script {stock:.2f} s, thorough {thorough:.2f} s, default {ours:.2f} s"
+        )
         if record.analyzed_seconds:
             print(f"  {1000 * ours / record.analyzed_seconds:.0f} core-hours for 1,000 hours")
         whole = sum(times.seconds.values())
