@@ -1,19 +1,25 @@
 """The first look at the faces in one burst: the usual signals, from two samples."""
 
 import collections
+import functools
 from collections.abc import Mapping
+from dataclasses import replace
 
-from deepsift.transforms.common.record import Signal
+from deepsift.transforms.common.record import FIRST, Signal, Span
 from deepsift.transforms.detectors.face.motion import frames_in_a_row
 from deepsift.transforms.detectors.face.samples import Sample, sample_of, span_signals
+from deepsift.transforms.detectors.face.scoring import CLOSE_UP_SIGNALS, TRANSFORMER_SIGNALS
 from deepsift.transforms.detectors.interface import Detector, FirstLook
 from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
+
+_CROWD = 4  # faces
 
 
 class FaceFirstLook(FirstLook):
     def __init__(self, detector: Detector) -> None:
         super().__init__(detector)
+        self._attention = replace(detector.attention, costly_signals=(*TRANSFORMER_SIGNALS, *CLOSE_UP_SIGNALS))
         self._samples: dict[Track, list[Sample]] = collections.defaultdict(list)
 
     def on_frame(self, scene: Scene) -> None:
@@ -26,8 +32,14 @@ class FaceFirstLook(FirstLook):
                 self._samples[track].append(sample)
 
     def finish(self) -> Mapping[Track | None, list[Signal]]:
-        return {
-            track: span_signals(samples, [False], self.models, self.settings, transformed=1)
-            for track, samples in self._samples.items()
-            if samples
-        }
+        faces = {track: samples for track, samples in self._samples.items() if samples}
+        return {track: self._signals(samples, len(faces) >= _CROWD) for track, samples in faces.items()}
+
+    def _signals(self, samples: list[Sample], is_in_crowd: bool) -> list[Signal]:
+        """One face among many must show more clearly to be flagged, so the encoder alone can rule most out."""
+        signals = functools.partial(span_signals, samples, [False], self.models, self.settings)
+        if is_in_crowd:
+            cheap = signals(transformed=0)
+            if not self._attention.deserving([Span("", None, 0, 0, cheap, look=FIRST)]):
+                return cheap
+        return signals(transformed=1)

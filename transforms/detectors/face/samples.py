@@ -67,7 +67,7 @@ def span_signals(
         crops = np.stack([sample.crops[min(shift, len(sample.crops) - 1)] for sample in samples])
         by_sequence.append(score_crops(crops[:, :, ::-1].copy() if flip else crops, models, settings, transformed))
     signals = [Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)]
-    signals += close_up_signals([sample.close_up for sample in samples], models, settings)
+    signals += close_up_signals([sample.close_up for sample in samples], models, settings) if transformed else []
     jitters = (sample.motion.jitter for sample in samples if sample.motion)
     return signals + jitter_signals([jitter for jitter in jitters if jitter is not None])
 

@@ -19,7 +19,7 @@ CLOSE_UP_SIGNALS = {
 }
 
 # A bundle that was trained without reconstructions gives no `_decoded` signal.
-_TRANSFORMER_SIGNALS = ("face_transformer", "face_transformer_decoded")
+TRANSFORMER_SIGNALS = ("face_transformer", "face_transformer_decoded")
 _TRACK_SIGNALS = {"weighted": "face_weighting", "recurrent": "face_gru", "decoded": "face_weighting_decoded"}
 _BATCH = 4
 
@@ -46,7 +46,9 @@ def _logits(crops: Array, models: Backend, settings: Mapping[str, Any], transfor
     batches = (crops[start : start + _BATCH] for start in range(0, len(crops), _BATCH))
     features = np.concatenate([models.run("face_encoder", crops=batch)["features"] for batch in batches])
     logits = models.run("face_track", features=features[None])
-    if settings.get("face_pooling") == "least":
+    if not transformed:
+        families = np.empty(0)
+    elif settings.get("face_pooling") == "least":
         # A blink or a blur can make one genuine crop look forged. The halves of a long span may show different shots.
         halves = np.array_split(crops, 2 if len(crops) > SPAN_CROPS else 1)
         families = np.mean([_transformer_logits(half, models, transformed).min(axis=0) for half in halves], axis=0)
@@ -54,7 +56,7 @@ def _logits(crops: Array, models: Backend, settings: Mapping[str, Any], transfor
         families = _transformer_logits(crops, models, transformed).mean(axis=0)
     return {
         **{_TRACK_SIGNALS[output]: logit.item() for output, logit in logits.items()},
-        **dict(zip(_TRANSFORMER_SIGNALS, families.tolist(), strict=False)),
+        **dict(zip(TRANSFORMER_SIGNALS, families.tolist(), strict=False)),
     }
 
 
