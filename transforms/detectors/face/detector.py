@@ -10,9 +10,9 @@ from deepsift.serving.backend import Backend
 from deepsift.transforms.common.record import Abstention, Record, Signal, Span
 from deepsift.transforms.detectors.face.first_look import FaceFirstLook
 from deepsift.transforms.detectors.face.motion import frames_in_a_row
-from deepsift.transforms.detectors.face.samples import Sample, sample_of, span_signals
+from deepsift.transforms.detectors.face.samples import Sample, despite_grain, sample_of, span_signals
 from deepsift.transforms.detectors.face.scoring import SPAN_CROPS
-from deepsift.transforms.detectors.face.views import COVERED, is_grainy
+from deepsift.transforms.detectors.face.views import COVERED
 from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.perception.faces.sampling import SECONDS_PER_SAMPLE
 from deepsift.transforms.perception.faces.tracks import Track
@@ -24,7 +24,6 @@ _NEIGHBOURS = 2  # frames on each side of a sampled one, under test-time augment
 _SHORTEST_TAIL_CROPS = 6  # a shorter rest joins the span before it
 _LONGEST_SAMPLE_SECONDS = 0.5  # the time that a face was out of view is no evidence
 _FEWEST_BETWEEN_OBSTACLES = 3  # fewer samples are most often frames in which the obstacle was missed
-_MISLED_BY_GRAIN = {"face_weighting_decoded", "face_transformer_decoded", "face_close_up_decoded", "face_jitter"}
 _FLIP_SEED = 11
 _SMALL_FACE_PIXELS = 100
 
@@ -132,7 +131,6 @@ class FaceDetector(Detector):
 
     def _score(self, track: Track, samples: list[Sample], end_seconds: float) -> None:
         signals = span_signals(samples, self._flips, self.models, self.settings)
-        if is_grainy([seen.crops[0] for seen in samples], [seen.motion.noise for seen in samples if seen.motion]):
-            self._withheld |= {signal.name for signal in signals} & _MISLED_BY_GRAIN
-            signals = [signal for signal in signals if signal.name not in _MISLED_BY_GRAIN]
-        self._scored.append(_Scored(track, samples[0].seconds, end_seconds, signals, len(samples)))
+        kept = despite_grain(signals, samples)
+        self._withheld |= {signal.name for signal in signals if signal not in kept}
+        self._scored.append(_Scored(track, samples[0].seconds, end_seconds, kept, len(samples)))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from deepsift.transforms.common.record import FIRST, Signal, Span
 from deepsift.transforms.detectors.face.motion import frames_in_a_row
-from deepsift.transforms.detectors.face.samples import Sample, sample_of, span_signals
+from deepsift.transforms.detectors.face.samples import Sample, despite_grain, sample_of, span_signals
 from deepsift.transforms.detectors.face.scoring import CLOSE_UP_SIGNALS, TRANSFORMER_SIGNALS
 from deepsift.transforms.detectors.interface import Detector, FirstLook
 from deepsift.transforms.perception.faces.tracks import Track
@@ -39,7 +39,7 @@ class FaceFirstLook(FirstLook):
         """One face among many must show more clearly to be flagged, so the encoder alone can rule most out."""
         signals = functools.partial(span_signals, samples, [False], self.models, self.settings)
         if is_in_crowd:
-            cheap = signals(transformed=0)
+            cheap = despite_grain(signals(transformed=0), samples)
             if not self._attention.deserving([Span("", None, 0, 0, cheap, look=FIRST)]):
                 return cheap
-        return signals(transformed=1)
+        return despite_grain(signals(transformed=1), samples)

@@ -11,7 +11,7 @@ from deepsift.transforms.common.record import Signal
 from deepsift.transforms.detectors.face.jitter import jitter_signals
 from deepsift.transforms.detectors.face.motion import Motion, motion_of
 from deepsift.transforms.detectors.face.scoring import TRANSFORMER_CROPS, score_close_ups, score_crops
-from deepsift.transforms.detectors.face.views import clear_crop, close_up_square
+from deepsift.transforms.detectors.face.views import clear_crop, close_up_square, is_grainy
 from deepsift.transforms.media.lazy_image import Picture
 from deepsift.transforms.perception.faces.cover import Cover, cut_uncovered
 from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
@@ -19,6 +19,8 @@ from deepsift.transforms.perception.faces.tracks import Track
 from deepsift.transforms.perception.scenes import Scene
 
 CLOSE_UP_EVERY = 2  # samples
+
+_MISLED_BY_GRAIN = {"face_weighting_decoded", "face_transformer_decoded", "face_close_up_decoded", "face_jitter"}
 
 
 class Sample(NamedTuple):
@@ -70,6 +72,12 @@ def span_signals(
     signals += close_up_signals([sample.close_up for sample in samples], models, settings) if transformed else []
     jitters = (sample.motion.jitter for sample in samples if sample.motion)
     return signals + jitter_signals([jitter for jitter in jitters if jitter is not None])
+
+
+def despite_grain(signals: list[Signal], samples: Sequence[Sample]) -> list[Signal]:
+    if is_grainy([seen.crops[0] for seen in samples], [seen.motion.noise for seen in samples if seen.motion]):
+        return [signal for signal in signals if signal.name not in _MISLED_BY_GRAIN]
+    return signals
 
 
 def close_up_signals(of_samples: Sequence[Image | None], models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
