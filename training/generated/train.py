@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from deepsift.serving.backend import Backend
+from deepsift.serving.networks.generated.siglip import SIGLIP_BASE
 from deepsift.serving.networks.generated.transformer import PatchTransformer
 from deepsift.training.crops import CropDetector, train_on_pairs, train_transformer
+from deepsift.training.generated.appearance import train_probe
 from deepsift.training.generated.pairs import PatchPairs
 from deepsift.training.generated.pictures import PictureCorpus, as_made
 from deepsift.training.generated.recipe import PRESETS
@@ -18,6 +20,8 @@ from deepsift.training.reconstruction import reconstructions
 from deepsift.transforms.common.arrays import Image
 from deepsift.transforms.common.record import MediaType, Signal
 from deepsift.transforms.common.signals import signals_from
+from deepsift.transforms.detectors.generated.appearance import ENCODER, PROBE, appearance_logits, view_of
+from deepsift.transforms.detectors.generated.framing import inner_picture
 from deepsift.transforms.detectors.generated.patches import PATCH_PIXELS, patch_logits, patches_of
 
 _MODEL = "generated_transformer"
@@ -41,7 +45,10 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     arguments = {"input_pixels": PATCH_PIXELS, "depth": recipe.depth}
     weights = {_MODEL: train_transformer(plan, _MODEL, PatchTransformer, PATCH_PIXELS, teach, **arguments)}
     by_reason = starter_rules("generated", MediaType.IMAGE)
-    return TrainedDetector(weights, {}, _held_out(plan), settings={"generated": {}}, image_rules=by_reason)
+    if not (probe := train_probe(plan, genuine, fakes)):
+        return TrainedDetector(weights, {}, _held_out(plan), settings={"generated": {}}, image_rules=by_reason)
+    settings = {"generated": {"appearance": True}}
+    return TrainedDetector(weights | {PROBE: probe}, {}, _held_out(plan), {ENCODER: SIGLIP_BASE}, settings, by_reason)
 
 
 def _corpora(plan: TrainingPlan, examples: Sequence[Example]) -> tuple[PictureCorpus, PictureCorpus]:
@@ -63,7 +70,11 @@ def _held_out(plan: TrainingPlan) -> list[HeldOutExample]:
 
 def _held_out_example(example: Example, picture: Image) -> HeldOutExample:
     def signals(models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
-        patches = patches_of(picture) if "generated" in settings else []
-        return signals_from(generated_texture=float(np.mean(patch_logits(patches, models)))) if patches else []
+        logits = {}
+        if "generated" in settings and (patches := patches_of(picture)):
+            logits["generated_texture"] = float(np.mean(patch_logits(patches, models)))
+        if settings.get("generated", {}).get("appearance"):
+            logits |= appearance_logits(view_of(picture, inner_picture(picture)), models)
+        return signals_from(**logits)
 
     return HeldOutExample(example.is_fake, example.group, signals)

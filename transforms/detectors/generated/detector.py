@@ -1,16 +1,17 @@
 """The generated detector: the picture as a whole, a few seconds at a time."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import cv2
 import numpy as np
 
 from deepsift.serving.backend import Backend
-from deepsift.transforms.common.arrays import Array
-from deepsift.transforms.common.record import Signal, Span
+from deepsift.transforms.common.arrays import Array, Image
+from deepsift.transforms.common.record import FIRST, Signal, Span
 from deepsift.transforms.common.signals import signals_from
+from deepsift.transforms.detectors.generated.appearance import ENCODER, PROBE, appearance_logits, view_of
 from deepsift.transforms.detectors.generated.fine_lattice import fine_strength
 from deepsift.transforms.detectors.generated.framing import inner_picture
 from deepsift.transforms.detectors.generated.lattice import (
@@ -21,7 +22,7 @@ from deepsift.transforms.detectors.generated.lattice import (
     resized_lattice,
 )
 from deepsift.transforms.detectors.generated.layers import FrameSums, is_blank, is_due, is_sharp, window_of
-from deepsift.transforms.detectors.generated.patches import patch_logits, patches_of
+from deepsift.transforms.detectors.generated.patches import has_patches, patch_logits, patches_of
 from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings, FirstLook
 from deepsift.transforms.media.lazy_image import Picture, part_of
 from deepsift.transforms.media.values import Region
@@ -44,6 +45,7 @@ class _Stretch:
     window: Region | None
     last_seconds: float = -np.inf
     sums: FrameSums = field(default_factory=FrameSums)
+    view: Image | None = None  # of its first frame that is no title card
 
 
 class _FirstLook(FirstLook):
@@ -71,8 +73,9 @@ class _FirstLook(FirstLook):
 
 class GeneratedDetector(Detector):
     branch = "generated"
-    networks = ("generated_transformer",)
-    cost = Cost(video_second=0.01, megapixel_second=0.005, still=0.55)
+    networks = ("generated_transformer", ENCODER, PROBE)
+    costly_signals = ("generated_texture",)
+    cost = Cost(video_second=0.04, megapixel_second=0.005, still=0.25)
     explanation = Explanation(
         "the picture as a whole shows traces of a generator",
         "Enlarging, smoothing or restoring genuine footage with AI can leave the same traces.",
@@ -90,12 +93,21 @@ class GeneratedDetector(Detector):
             "the picture holds a faint, regular pattern like an AI generator's, at another size",
             "A fine, even pattern in the scene, such as a fabric or a filmed screen, can look the same.",
         ),
-        "generated_texture": Explanation("its fine detail looks drawn by a generator", explanation.other_causes),
+        "looks_generated": Explanation(
+            "it looks like a generated picture, as a whole and in its fine detail",
+            "A heavily retouched photograph or a lifelike render can look the same.",
+        ),
     }
     # Genuine uploads that were encoded again or resized come closer to these than a set of labels is likely to show.
-    floors: ClassVar = {"decoder_lattice": 3.1, "resized_lattice": 8.0}
-    image_floors: ClassVar = {"decoder_lattice": 4.5, "resized_lattice": 12.0, "fine_lattice": 6.0}
+    floors: ClassVar = {"decoder_lattice": 2.75, "resized_lattice": 8.0}
+    image_floors: ClassVar = {
+        "decoder_lattice": 4.5,
+        "resized_lattice": 12.0,
+        "fine_lattice": 6.0,
+        "looks_generated": 0.9,
+    }
     signals: ClassVar = {
+        "generated_appearance": "The overall look of an AI generator's photographs",
         "generated_texture": "Fine detail as an AI generator draws it",
         "generated_lattice_16": "A faint pattern that repeats every 16 pixels",
         "generated_lattice_8": "A faint pattern that repeats every 8 pixels",
@@ -106,6 +118,7 @@ class GeneratedDetector(Detector):
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:
         super().__init__(models, settings)
         self._has_transformer = "generated" in settings
+        self._has_probe = settings.get("generated", {}).get("appearance", False)
         self._waiting: list[_Stretch] = []  # the latest, and the one before it, which a short rest joins
         self._frames = self._frames_taken = 0
         self._spans: list[Span] = []
@@ -115,7 +128,7 @@ class GeneratedDetector(Detector):
 
     def on_frame(self, scene: Scene) -> None:
         if scene.is_still:
-            self._note(self._still_logits(scene.picture), 0, 0, scene.stream)
+            self._judge_still(scene)
             return
         stretch = self._stretch_of(scene)
         if not stretch.sums:
@@ -125,6 +138,8 @@ class GeneratedDetector(Detector):
         if stretch.window and is_wanted and not is_blank(luma := scene.luma(stretch.window)):
             stretch.sums.add(luma, self._frames)
             self._frames_taken += 1
+            if self._has_probe and stretch.view is None:
+                stretch.view = view_of(scene.picture, inner_picture(scene.picture))
         stretch.last_seconds, self._frames = scene.seconds, self._frames + 1
 
     def finish(self, perceived: Perceived) -> Findings:
@@ -157,31 +172,47 @@ class GeneratedDetector(Detector):
 
     def _close(self, stretch: _Stretch, latest_seconds: float) -> None:
         logits = _lattice_logits(stretch.sums) if stretch.window else "picture_too_small"
-        end = max(stretch.start_seconds, min(stretch.last_seconds + SECONDS_PER_SAMPLE, latest_seconds))
-        self._note(logits, stretch.start_seconds, end, stretch.stream)
-
-    def _note(self, logits: dict[str, float] | str, start_seconds: float, end_seconds: float, stream: int) -> None:
         if isinstance(logits, str):
             self.obstacles[logits] += 1
-        else:
-            signals = signals_from(**logits)
-            self._spans.append(Span(self.branch, None, start_seconds, end_seconds, signals, stream=stream))
+            return
+        if stretch.view is not None:
+            logits |= appearance_logits(stretch.view, self.models)
+        end = max(stretch.start_seconds, min(stretch.last_seconds + SECONDS_PER_SAMPLE, latest_seconds))
+        signals = signals_from(**logits)
+        self._spans.append(Span(self.branch, None, stretch.start_seconds, end, signals, stream=stretch.stream))
 
-    def _still_logits(self, picture: Picture) -> dict[str, float] | str:
-        """A video codec wipes out the fine lattice, and the transformer takes its smoothing for a generator's."""
-        inner, sums = inner_picture(picture), FrameSums()
-        if not (window := window_of(picture.shape, is_still=True, within=inner)):
-            return "picture_too_small"
-        image = part_of(picture, window)
-        if not is_blank(luma := cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)):
-            sums.add(luma, 0)
-        if isinstance(logits := _lattice_logits(sums, still=luma), str):
-            return logits
-        if sums.part and (fine := fine_strength(part_of(image, sums.part))) is not None:
-            logits["generated_lattice_8"] = fine
-        if self._has_transformer and (patches := patches_of(picture, inner)):
-            logits["generated_texture"] = float(patch_logits(patches, self.models).mean())
+    def _judge_still(self, scene: Scene) -> None:
+        """The transformer judges neither video nor artwork: it takes a codec's or a brush's work for a generator's."""
+        inner = inner_picture(picture := scene.picture)
+        if isinstance(logits := _still_lattice_logits(picture, inner), str):
+            self.obstacles[logits] += 1
+            return
+        is_photograph = True
+        if self._has_probe:
+            logits |= (appearance := appearance_logits(view_of(picture, inner), self.models))
+            is_photograph = bool(appearance)
+        span = Span(self.branch, None, 0, 0, signals_from(**logits), stream=scene.stream)
+        if self._has_transformer and is_photograph and has_patches(inner):
+            if self.attention.deserves_close_look(first := replace(span, look=FIRST)):
+                logits["generated_texture"] = float(patch_logits(patches_of(picture, inner), self.models).mean())
+                span = replace(span, signals=signals_from(**logits))
+            else:
+                span = first
+        self._spans.append(span)
+
+
+def _still_lattice_logits(picture: Picture, inner: Region) -> dict[str, float] | str:
+    """With the fine lattice, which a video codec wipes out."""
+    if not (window := window_of(picture.shape, is_still=True, within=inner)):
+        return "picture_too_small"
+    image, sums = part_of(picture, window), FrameSums()
+    if not is_blank(luma := cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)):
+        sums.add(luma, 0)
+    if isinstance(logits := _lattice_logits(sums, still=luma), str):
         return logits
+    if sums.part and (fine := fine_strength(part_of(image, sums.part))) is not None:
+        logits["generated_lattice_8"] = fine
+    return logits
 
 
 def _lattice_logits(sums: FrameSums, still: Array | None = None) -> dict[str, float] | str:

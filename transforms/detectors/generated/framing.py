@@ -6,15 +6,16 @@ import cv2
 import numpy as np
 from scipy.ndimage import minimum_filter1d
 
-from deepsift.transforms.common.arrays import Array
-from deepsift.transforms.media.lazy_image import Picture, shrunk
-from deepsift.transforms.media.values import Region
+from deepsift.transforms.common.arrays import Array, Image
+from deepsift.transforms.media.lazy_image import Picture, part_of, shrunk
+from deepsift.transforms.media.values import Region, Size
 
 _SEARCHED_SIDE = 1024
 _FLAT, _SMOOTH = 0.02, 1.5  # grey levels between neighbours
 _SPARED = 0.1  # of a line, for a caption or a button
 _STEP_SHARE = 0.7
 _BAR = 6  # lines each way from the middle of the narrowest blurred bar
+_LEFT_TO_SHRINK = 2  # at least, after the quick first step
 
 
 def inner_picture(picture: Picture) -> Region:
@@ -25,6 +26,15 @@ def inner_picture(picture: Picture) -> Region:
     found = inner_part(cv2.cvtColor(shrunk(picture, size), cv2.COLOR_RGB2GRAY))
     left, top, right, bottom = (np.array(found) * (width, height, width, height) // np.tile(size, 2)).tolist()
     return left, top, right, bottom
+
+
+def resized_part(picture: Picture, region: Region, size: Size) -> Image:
+    """In two steps: the media decoder shrinks well only by whole factors, and jagged edges would hide the traces."""
+    left, top, right, bottom = region
+    factor = max(1, min((right - left) // size[0], (bottom - top) // size[1]) // _LEFT_TO_SHRINK)
+    if factor > 1:
+        picture = shrunk(picture, (picture.shape[1] // factor, picture.shape[0] // factor))
+    return shrunk(part_of(picture, (left // factor, top // factor, right // factor, bottom // factor)), size)
 
 
 def inner_part(luma: Array) -> Region:

@@ -47,7 +47,8 @@ class Lattice(NamedTuple):
 class Spectrum:
     def __init__(self, layer: Array) -> None:
         self.shape = layer.shape
-        self._values = fft.rfft2(layer, [_PADDING * side for side in layer.shape])
+        rows, columns = (_PADDING * side for side in layer.shape)
+        self._values = fft.fft(fft.rfft(layer, columns), rows, axis=0, overwrite_x=True)  # rfft2 would pad first
         coarse = self._values[::_PADDING, ::_PADDING][:, :-1]
         power = coarse.real**2 + coarse.imag**2 + np.float32(1e-6)
         pooled = _reduced(power, _POOLED_BINS)
