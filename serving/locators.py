@@ -58,9 +58,19 @@ def face_mesh() -> InferenceSession:
 
 @functools.cache
 def voice_activity() -> InferenceSession:
-    """Silero's voice activity detector. Importing its package would reconfigure torch."""
-    package = metadata.distribution("silero-vad")
-    return open_session(Path(str(package.locate_file("silero_vad/data/silero_vad_16k_sequence.onnx"))))
+    """Silero's voice activity detector, in a form that takes half the time."""
+
+    def convert(path: Path) -> None:
+        from deepsift.serving.convolutions import with_rows_side_by_side
+
+        path.write_bytes(with_rows_side_by_side(silero_file()))
+
+    return open_session(cached_file(f"silero-vad-{metadata.version('silero-vad')}.onnx", convert))
+
+
+def silero_file() -> Path:
+    """Importing its package would reconfigure torch."""
+    return Path(str(metadata.distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")))
 
 
 def spectrum(name: str, samples: NDArray[np.float32]) -> NDArray[np.float32]:

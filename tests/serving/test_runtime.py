@@ -8,8 +8,10 @@ import pytest
 
 from deepsift.serving import runtime
 from deepsift.serving.errors import ModelError
+from deepsift.serving.locators import silero_file, voice_activity
 from deepsift.serving.runtime import open_session, unpacked
 from deepsift.transforms.bundles import load_bundle
+from tests import media
 
 
 def test_an_unpacked_model_gives_the_same_values(tmp_path, monkeypatch):
@@ -43,3 +45,12 @@ def test_a_gpu_that_cannot_be_used_is_not_silently_left_idle(monkeypatch):
     monkeypatch.setattr(runtime, "has_gpu", lambda: True)
     with pytest.raises(ModelError, match="cannot load CUDA"):
         open_session(load_bundle().onnx("face_track"), allow_gpu=True)
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+def test_the_voice_detector_gives_silero_s_own_values(rows):
+    state = np.zeros((1, 1, 128), np.float32)
+    inputs = {"input": media.speech(2)[: rows * 576].reshape(rows, -1), "h": state, "c": state}
+    wanted = open_session(silero_file()).run(None, inputs)
+    for ours, theirs in zip(voice_activity().run(None, inputs), wanted, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
