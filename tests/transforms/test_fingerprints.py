@@ -98,12 +98,12 @@ def test_sound_survives_codecs_and_speed_but_not_a_vocoder(print_of):
     assert relation(known, vocoded) == relation(vocoded, known) == (False, False)
 
 
-def test_a_shared_intro_makes_no_copy(print_of):
+def test_a_shared_intro_matches_nothing(print_of):
     intro, voice = media.speech(3), media.speech(2.5)[::-1]
     forgery = print_of(Clip([], np.concatenate([intro, voice])))
     innocent = print_of(Clip([], np.concatenate([intro, np.random.default_rng(0).normal(0, 0.05, len(voice))])))
     for flagged in ([], [Segment("speech", 0, 5.5, 1)]):
-        assert relation(innocent, forgery, flagged) == (False, False)
+        assert compare(innocent, forgery, flagged) is None
     alone = print_of(Clip([], intro))
     assert not compare(alone, forgery, [Segment("speech", 3, 5.5, 1)]).is_copy
 

@@ -28,7 +28,7 @@ class _Limits(NamedTuple):
 _LIMITS = {
     Kind.SOUND: _Limits(related=0.3, mean=0.16, worst=0.28, shape=0.07, seen=0.8),
     Kind.PICTURE: _Limits(related=0.3, mean=0.3, worst=0.45, shape=0, seen=0.5),
-    Kind.FACE: _Limits(related=0.33, mean=0.17, worst=0.3, shape=0.11, seen=0.4),
+    Kind.FACE: _Limits(related=0.33, mean=0.155, worst=0.3, shape=0.085, seen=0.4),
 }
 _DETECTORS = {Kind.SOUND: {"speech"}, Kind.PICTURE: {"face", "lip", "generated"}}
 _WINDOW_SECONDS, _WINDOW_BITS = 1.2, 120
@@ -36,11 +36,13 @@ _LEAST_SUPPORT = 40  # bits that agree beyond `related`, for two uploads to shar
 _SLACK_SECONDS = 0.3
 _EDGE_SECONDS = 0.8  # at the ends of a stretch, which codes cannot vouch for
 _LEAST_SHARE = 0.45  # of a known upload, or of its flagged part, that a copy holds
+_SHOT_SECONDS = 1.5  # a shorter one at either end may be trimmed away
 _LONG_SECONDS = 8  # more than an intro, and enough of a forgery whatever its length
 _SAME_PICTURE = 0.15  # the share of differing bits up to which the picture's changes need no keyframe to back them
 _SAME_FRAME_SECONDS, _MOST_KEYFRAMES = 0.15, 4
 _SHARED_BLOBS, _LEAST_FOUND, _LEAST_INSIDE = 8, 0.45, 0.7
 _STILL_APPEARANCE = 0.06
+_WORST_SHAPE = 1.8  # times the limit for the whole
 _LEAST_MOVING = 0.3  # of the steps of a face
 
 
@@ -74,6 +76,8 @@ def compare(
     flagged = [segment for segment in flagged if segment.signal is None and segment.branch not in untouched]
     start, end = pair.alignment.in_query(np.array([pair.start, pair.end])).clip(0, query.seconds).tolist()
     is_copy = _holds_enough(pair, flagged) and _holds_each_part(pair, {s.branch for s in flagged}, set(untouched))
+    if not is_copy and pair.parted_seconds > 2 * _EDGE_SECONDS and pair.end - pair.start < _LONG_SECONDS:
+        return None  # an intro or a jingle
     return Match(start, end, pair.start, pair.end, is_copy, _is_covered(pair), _distance(pair))
 
 
@@ -93,6 +97,12 @@ class _Pair:
     def query_ends(self) -> Array:
         return self.alignment.in_known(np.array([0, self.query.seconds]))
 
+    @property
+    def parted_seconds(self) -> float:
+        """How long both go on beyond the stretch, with different content."""
+        first, last = self.query_ends.clip(0, self.known.seconds)
+        return float(last - first - (self.end - self.start))
+
     def shared(self, kind: Kind) -> Differences:
         return self.parts[kind].between(self.start - 0.01, self.end + 0.01)
 
@@ -106,7 +116,7 @@ def _pair(query: Fingerprint, known: Fingerprint) -> _Pair | None:
     if all(support < least for support, _, _ in stretches.values()):
         by_keyframes, least = _by_keyframes(query, known), least // 3  # blobs that match make up for a short stretch
         if not by_keyframes or all(support < least for support, _, _ in stretches.values()):
-            return by_keyframes
+            return None if by_keyframes and _move_apart(by_keyframes) else by_keyframes
     stretches = {kind: found for kind, found in stretches.items() if found[0] >= least}
     lead = max(stretches, key=stretches.__getitem__)
     alignment, (_, start, end) = alignments[lead], stretches[lead]
@@ -137,7 +147,11 @@ def _by_keyframes(query: Fingerprint, known: Fingerprint) -> _Pair | None:
         for side in (query, known)
     )
     for known_frame, frame in ((known_frame, frame) for known_frame in known_frames for frame in frames):
-        if (found := overlay(frame, known_frame)) and found.pairs >= _SHARED_BLOBS:
+        if (
+            (found := overlay(frame, known_frame))
+            and found.pairs >= _SHARED_BLOBS
+            and found.known.share >= _LEAST_FOUND
+        ):
             alignment = Alignment(1, (known_frame.hundredths - frame.hundredths) / 100)
             start, end = alignment.in_known(np.array([0, query.seconds])).clip(0, known.seconds).tolist()
             mirrored = replace(alignment, variant=found.is_mirrored)
@@ -146,6 +160,12 @@ def _by_keyframes(query: Fingerprint, known: Fingerprint) -> _Pair | None:
             }
             return _Pair(query, known, alignment, start, end, parts, [(0, found)])
     return None
+
+
+def _move_apart(pair: _Pair) -> bool:
+    """As two videos do that only show the same room."""
+    steps = joined(pair.parts[Kind.PICTURE].known)
+    return _tells(steps, Kind.PICTURE) and error_rate(steps) > _LIMITS[Kind.PICTURE].related
 
 
 def _best_stretch(steps: Array, kind: Kind) -> tuple[float, float, float]:
@@ -180,14 +200,14 @@ def _holds_enough(pair: _Pair, flagged: Sequence[Segment]) -> bool:
     length, seconds = pair.end - pair.start, pair.known.seconds
     if length >= seconds - _EDGE_SECONDS:
         return True
-    first, last = pair.query_ends.clip(0, seconds)
-    have_parted = length < last - first - _EDGE_SECONDS
+    have_parted = pair.parted_seconds > _EDGE_SECONDS
     if flagged:
         held = sum(max(0, min(s.end_seconds, pair.end) - max(s.start_seconds, pair.start)) for s in flagged)
         is_much = held >= _LEAST_SHARE * sum(s.end_seconds - s.start_seconds for s in flagged)
         return held >= _LONG_SECONDS or (is_much and not have_parted)
     # With no word on where the forgery is, any shot that the query lacks could be it.
     cuts = np.array(pair.known.cuts) / 100
+    cuts = cuts[(cuts > _SHOT_SECONDS) & (cuts < seconds - _SHOT_SECONDS)]
     lacks_a_shot = ((cuts < pair.start + _EDGE_SECONDS) | (cuts > pair.end - _EDGE_SECONDS)).any()
     return length >= _LEAST_SHARE * seconds and not have_parted and not lacks_a_shot
 
@@ -253,7 +273,8 @@ def _is_same_picture(pair: _Pair) -> bool:
     if same_frames := [found for apart, found in pair.overlays if apart <= _SAME_FRAME_SECONDS]:
         return all(map(_is_intact, same_frames))
     steps = joined(picture.known)
-    is_plain = steps["bits"].sum() >= _WINDOW_BITS and error_rate(steps) <= _SAME_PICTURE
+    is_backed = steps["bits"].sum() >= _WINDOW_BITS or any(found for _, found in pair.overlays)
+    is_plain = is_backed and _tells(steps, Kind.PICTURE) and error_rate(steps) <= _SAME_PICTURE
     return is_plain or any(_is_intact(found) for _, found in pair.overlays)
 
 
@@ -271,16 +292,26 @@ def _agrees(part: Differences, kind: Kind) -> bool:
     limits = _LIMITS[kind]
     for side in (part.known, part.query):
         for steps in [joined(side), *_lasting(side, kind)]:
-            shapes = steps["shape"][~np.isnan(steps["shape"])]
+            # Damage changes the eyes as much as the mouth, and a lip-sync does not.
+            mouth = max(0, steps["mouth"].sum() / max(1, np.isfinite(steps["shape"]).sum()))
             # The worst of many windows is worse by chance.
             worst = limits.worst + 0.025 * np.log2(np.clip(len(steps) * STEP_SECONDS[kind] / 5, 1, 16))
             if (
-                (_tells(steps, kind) and error_rate(steps) > limits.mean)
-                or (len(shapes) >= (5 if kind == Kind.SOUND else 1) and shapes.mean() > limits.shape)
+                (_tells(steps, kind) and error_rate(steps) + mouth > limits.mean)
+                or _shapes_differ(steps["shape"], kind)
                 or _worst_window(steps, kind) > worst
             ):
                 return False
     return True
+
+
+def _shapes_differ(shapes: Array, kind: Kind) -> bool:
+    """As a whole, or for about three seconds."""
+    shapes, (fewest, window) = shapes[~np.isnan(shapes)], (5, 40) if kind == Kind.SOUND else (1, 3)
+    if len(shapes) < fewest:
+        return False
+    worst = np.convolve(shapes, np.ones(window) / window).max()
+    return bool(max(shapes.mean(), worst / _WORST_SHAPE) > _LIMITS[kind].shape)
 
 
 def _tells(steps: Array, kind: Kind) -> bool:

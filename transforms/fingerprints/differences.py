@@ -20,18 +20,16 @@ from deepsift.transforms.fingerprints.layout import (
     mirrored_order,
 )
 
-# A row for each step of a run. `bits` could be compared and `errors` of them differ. `shape` is how far the wave of
-# voiced sound or the appearance of a face differs, from 0 to 1, or NaN. Errors `weight` more where a mouth moves
-# much, since compression flips few bits there and a forger still flips some.
 STEP = np.dtype(
     [
         ("seconds", float),
         ("is_active", bool),
-        ("is_seen", bool),
-        ("bits", float),
+        ("is_seen", bool),  # the other upload has a run there
+        ("bits", float),  # that could be compared
         ("errors", float),
-        ("weight", float),
-        ("shape", float),
+        ("weight", float),  # more where a mouth moves much: compression flips few bits there, and a forger still some
+        ("shape", float),  # how far the wave of voiced sound or the appearance of a face differs, from 0 to 1, or NaN
+        ("mouth", float),  # how much further the mouth's appearance differs than that of the eyes
     ]
 )
 LEAST_WEIGHT = 0.6
@@ -123,9 +121,9 @@ def _against(own: _Placed, other: _Placed, steps: Array) -> Array:
         between = other_sizes[place.astype(int)] * (1 - share) + other_sizes[np.ceil(place).astype(int)] * share
         is_near = (other_seconds[0] - 0.3 <= seconds) & (seconds <= other_seconds[-1] + 0.3)
         is_near |= len(seconds) == 1
-        steps["shape"][appearance_steps(len(steps))] = np.where(
-            is_near, _angles(sizes, between).max(axis=2).min(axis=0), np.nan
-        )
+        rows = np.array(appearance_steps(len(steps)))[is_near]
+        mouth, eyes = _angles(sizes, between).min(axis=0)[is_near].T
+        steps["shape"][rows], steps["mouth"][rows] = np.maximum(mouth, eyes), mouth - eyes
     return steps
 
 

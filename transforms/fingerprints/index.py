@@ -1,5 +1,6 @@
 """Finding the few known uploads that are worth comparing, by multi-probe hashing of their keys."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from deepsift.transforms.fingerprints.layout import KEY_BITS, Fingerprint, Kind,
 
 _KEY_BYTES = KEY_BITS // 8
 _BUCKET_BITS, _POSITION_BITS = 20, 64 - KEY_BITS
-_PROBES = np.array([0, *(1 << bit for bit in range(_BUCKET_BITS))], np.uint64)
+_PROBES = np.array([0, *(1 << bit for bit in range(_BUCKET_BITS))])
 _KEYS, _KEYS_PER_SECOND, _MOST_KEYS = 96, 4, 20_000  # of one upload
 _FULLEST_BUCKET = 200  # a fuller one holds a common pattern, or the many copies of one upload
 _QUERY_KEYS = 512  # at a time, to bound memory
@@ -31,7 +32,7 @@ def search_keys(fingerprint: bytes | None) -> bytes:
 
 
 class Index:
-    """Of up to 16 million uploads' `search_keys`. It takes eight bytes a key, and threads may share it."""
+    """Of up to 16 million uploads' `search_keys`. It takes 4 MB and eight bytes a key, and threads may share it."""
 
     def __init__(self, keys: Sequence[bytes]) -> None:
         # An entry is a key's bucket, the rest of the key, and the upload's position.
@@ -50,15 +51,12 @@ class Index:
             )
             filled += len(padded)
         self._entries.sort()
+        lowest = np.arange(2**_BUCKET_BITS, dtype=np.uint64) << 64 - _BUCKET_BITS
+        self._starts = np.append(self._entries.searchsorted(lowest), filled).astype(np.uint32)
 
     def candidates(self, fingerprint: bytes | None) -> list[tuple[int, float]]:
         """The positions of the likeliest uploads, with their votes, best first."""
-        if not len(self._entries) or not (query := from_bytes(fingerprint)):
-            return []
-        points = _point_keys(query, 128)
-        runs = [run_keys(query, kind, variant)[0] for kind in Kind for variant in VARIANTS[kind]]
-        keys = np.unique(_bucket_first(np.concatenate([*runs, points, points ^ np.uint64(POINT_MIRROR)])))
-        if not len(keys):
+        if not len(self._entries) or not len(keys := _query_keys(fingerprint)):
             return []
         found = [self._near(keys[first : first + _QUERY_KEYS]) for first in range(0, len(keys), _QUERY_KEYS)]
         hits, distances = (np.concatenate(column) for column in zip(*found, strict=True))
@@ -72,17 +70,24 @@ class Index:
 
     def _near(self, keys: Array) -> tuple[Array, Array]:
         """The entries that are near any of the keys, and how near."""
-        shift = np.uint64(64 - _BUCKET_BITS)
-        lowest = (_PROBES[:, None] ^ keys >> np.uint64(KEY_BITS - _BUCKET_BITS)).ravel() << shift
-        starts = self._entries.searchsorted(lowest)
-        counts = np.minimum(
-            self._entries.searchsorted(lowest | np.uint64(2 ** int(shift) - 1), "right") - starts, _FULLEST_BUCKET
-        )
+        buckets = (_PROBES[:, None] ^ (keys >> KEY_BITS - _BUCKET_BITS).astype(int)).ravel()
+        starts = self._starts[buckets].astype(int)
+        counts = np.minimum(self._starts[buckets + 1] - starts, _FULLEST_BUCKET)
         entries = self._entries[np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
         distances = np.bitwise_count(
             entries >> np.uint64(_POSITION_BITS) ^ np.repeat(np.tile(keys, len(_PROBES)), counts)
         )
         return entries[distances <= _FARTHEST], distances[distances <= _FARTHEST]
+
+
+@functools.lru_cache(1)  # several indexes are asked in turn
+def _query_keys(fingerprint: bytes | None) -> Array:
+    """All of its keys, under every variant, in the order of their buckets."""
+    if not (query := from_bytes(fingerprint)):
+        return np.zeros(0, np.uint64)
+    points = _point_keys(query, 128)
+    runs = [run_keys(query, kind, variant)[0] for kind in Kind for variant in VARIANTS[kind]]
+    return np.unique(_bucket_first(np.concatenate([*runs, points, points ^ POINT_MIRROR])))
 
 
 def _point_keys(fingerprint: Fingerprint, most: int) -> Array:
