@@ -1,31 +1,45 @@
 """Scanning labelled files, and setting out how the scores compare with the labels."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import pyarrow.compute as pc
 
 from deepsift.pipelines.batch.run import run_batch
 from deepsift.pipelines.job import Job
+from deepsift.pipelines.report.overview import whole_records
 from deepsift.training.calibration import Scanned
 from deepsift.training.labels import Example
 from deepsift.training.metrics import ALL, OVERALL, detectors_in, measure, slices
 from deepsift.training.plots import plots
-from deepsift.transforms.common.record import from_table
+from deepsift.transforms.common.record import Record
+from deepsift.transforms.results.current import SCAN_KEYS
 from deepsift.transforms.results.reader import read_scans
 from deepsift.transforms.sources import storage
 from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.fusion import apply_policy
 from deepsift.transforms.verdicts.policy import Policy
+from deepsift.transforms.work import Work
 
 
-def scan_examples(job: Job, examples: Sequence[Example], policy: Policy) -> list[Scanned]:
-    """Each example with its record under `policy`. Rows already in the job's output are reused."""
-    uploads = [Upload.at(example.location) for example in examples]
-    if run_batch(job, uploads):
-        raise OSError("some of the labelled files were not scanned")
-    records = {record.scan_id: record for record in from_table(read_scans(job.output))}
-    ids = [next(filter(records.__contains__, job.work.settling_ids(upload))) for upload in uploads]
-    return [(example, apply_policy(records[scan_id], policy)) for example, scan_id in zip(examples, ids, strict=True)]
+def scan_examples(job: Job, examples: Sequence[Example], policy: Policy, results: str | None) -> list[Scanned]:
+    """Each example with its record under `policy`. Rows already in `results` or in the job's output are reused."""
+    uploads = {example: Upload.at(example.location) for example in examples}
+    records = _settled(results, uploads, job.work) if results and results != job.output else {}
+    if due := {example: upload for example, upload in uploads.items() if example not in records}:
+        if run_batch(job, list(due.values())):
+            raise OSError("some of the labelled files were not scanned")
+        records |= _settled(job.output, due, job.work)
+    return [(example, apply_policy(records[example], policy)) for example in examples]
+
+
+def _settled(results: str, uploads: Mapping[Example, Upload], work: Work) -> dict[Example, Record]:
+    """The stored rows that a scan into that folder would not make again."""
+    ids = {example: list(work.settling_ids(upload)) for example, upload in uploads.items()}
+    rows = read_scans(results, SCAN_KEYS).filter(pc.field("scan_id").isin([i for some in ids.values() for i in some]))
+    records = {record.scan_id: record for record in whole_records(results, rows.to_pylist())}
+    return {e: record for e, some in ids.items() if (record := next(filter(None, map(records.get, some)), None))}
 
 
 def write_evaluation(scanned: Sequence[Scanned], folder: str) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from scipy import stats
 from deepsift.training.calibration import Scanned, Target
 from deepsift.training.fitting import FEWEST_GENUINE
 from deepsift.training.labels import Example, LabelsError, Sampling
+from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import Record, Verdict
 
 _TOP_SHARES = (0.01, 0.1, 0.5)  # of all scores; a queue is worked from the top
@@ -40,14 +41,8 @@ def require_fair_sample(scanned: Sequence[Scanned], unlabelled: Sequence[Record]
     genuine = [(example, record) for example, record in scanned if not example.is_fake and record.score is not None]
     ours = np.array([record.score for _, record in genuine])
     others = np.array([record.score for record in unlabelled if record.score is not None])
-    for share in _TOP_SHARES if len(ours) and len(others) else ():
-        level = np.quantile(np.concatenate([ours, others]), 1 - share)
-        table = [[int((scores > level).sum()), int((scores <= level).sum())] for scores in (ours, others)]
-        if stats.fisher_exact(table, "greater").pvalue < _LEAST_CHANCE:
-            raise LabelsError(
-                f"the labels are no fair sample: {table[0][0]:,} of the {len(ours):,} genuine uploads score above "
-                f"{level:.2f}, but only {table[1][0]:,} of {len(others):,} stored uploads without a label. {_REMEDY}"
-            )
+    if excess := excess_of(ours, others):
+        raise LabelsError(f"the labels are no fair sample: {excess}. {_REMEDY}")
     # With too few others to compare, labels from the top of a queue still show in how many are flagged.
     flagged = [record.verdict == Verdict.FLAGGED for example, record in genuine if example.sampling != Sampling.RANDOM]
     if len(others) < len(flagged) < 2 * sum(flagged):
@@ -55,6 +50,19 @@ def require_fair_sample(scanned: Sequence[Scanned], unlabelled: Sequence[Record]
             f"the labels look like no fair sample: {sum(flagged):,} of the {len(flagged):,} genuine uploads are "
             f"flagged, as at the top of a queue. {_REMEDY}. If these were, write 'random' in a column 'sampling'"
         )
+
+
+def excess_of(genuine: Array, unlabelled: Array) -> str | None:
+    """In words, if more of the genuine scores are high than chance explains."""
+    for share in _TOP_SHARES if len(genuine) and len(unlabelled) else ():
+        level = np.quantile(np.concatenate([genuine, unlabelled]), 1 - share)
+        table = [[int((scores > level).sum()), int((scores <= level).sum())] for scores in (genuine, unlabelled)]
+        if stats.fisher_exact(table, "greater").pvalue < _LEAST_CHANCE:
+            return (
+                f"{table[0][0]:,} of the {len(genuine):,} genuine uploads score above {level:.2f}, "
+                f"but only {table[1][0]:,} of {len(unlabelled):,} stored uploads without a label"
+            )
+    return None
 
 
 def unsupported(targets: Sequence[Target], *, extrapolate: bool) -> dict[str, str]:

@@ -16,6 +16,7 @@ from deepsift.pipelines.stored import sample_of_others, stored_records
 from deepsift.training import calibration, card, refusals, tables
 from deepsift.training.calibration import Scanned
 from deepsift.training.changes import describe_changes
+from deepsift.training.decisions.bundles import learnt_rules, with_rules, without_heads, without_rules
 from deepsift.training.labels import Example, LabelsError, Sampling, read_labels
 from deepsift.training.metrics import ALL, OVERALL, detectors_in, measure, slices, with_interval
 from deepsift.training.originals import with_originals
@@ -55,7 +56,10 @@ def evaluate(arguments: argparse.Namespace) -> int:
 
 def calibrate(arguments: argparse.Namespace) -> int:
     listed, bundle = read_labels(arguments.labels), load_bundle(arguments.models)
-    policy, rate = Policy.from_json(bundle.policy), arguments.false_alarm_rate
+    arguments.thorough = True  # weights are fitted to every signal
+    # A head scores the genuine uploads that it learnt from too low, and these labels may be those.
+    whole, rate = Policy.from_json(bundle.policy), arguments.false_alarm_rate
+    policy, learnt = without_rules(whole), learnt_rules(whole)
     examples = refusals.usable_labels(listed)
     with tempfile.TemporaryDirectory(prefix="deepsift-") as scratch:
         # Uploads that are named by uri have their rows in a platform's own results, which must not gain any.
@@ -63,7 +67,7 @@ def calibrate(arguments: argparse.Namespace) -> int:
         labelled = _records(arguments, examples, arguments.models, scratch if any(e.uri for e in listed) else results)
         others, other_count = sample_of_others(results, {row.uri for _, row in labelled}, model_versions(bundle))
     scanned = refusals.without_copies(labelled)
-    refusals.require_fair_sample(scanned, [apply_policy(record, policy) for record in others])
+    refusals.require_fair_sample(scanned, [apply_policy(record, whole) for record in others])
     kept = refusals.unsupported(calibration.targets_of(policy, scanned, rate), extrapolate=arguments.extrapolate)
     fitted = calibration.calibrate(policy, scanned, rate, keep=kept, keep_weights=arguments.keep_weights)
     left_out = calibration.cross_validate(policy, scanned, rate, keep=kept, keep_weights=arguments.keep_weights)
@@ -72,32 +76,48 @@ def calibrate(arguments: argparse.Namespace) -> int:
         lines.append(f"{len(listed) - len(scanned):,} more were left out as copies, or as chosen from the queue.")
     lines += _cross_validated_rates(left_out, policy) + fitted.notes
     lines += [f"{name} keeps its threshold: {reason}" for name, reason in kept.items()]
+    lines += [f"{part} keeps its learnt rule, which these rates leave out: only `train` sets it" for part in learnt]
+    new = with_rules(fitted.policy, learnt)
     text = card.with_section(bundle.card, "Calibration", _command_line(), lines)
-    save_bundle(replace(bundle, policy=fitted.policy.to_json(), card=text), arguments.output)
+    save_bundle(replace(bundle, policy=new.to_json(), card=text), arguments.output)
     print("", *lines, "", sep="\n")
     if len(others) < other_count:
         print(f"What changes for {len(others):,} uploads, drawn at random from {other_count:,} stored without a label:")
     else:
         others += [record for _, record in labelled]
         print(f"What changes for the {len(others):,} stored uploads:")
-    print(describe_changes(policy, fitted.policy, others))
+    print(describe_changes(whole, new, others))
     print(f"\nWrote {arguments.output}. Stored rows stay as they are until you run `deepsift rescore`.")
     return DONE
 
 
 def train(arguments: argparse.Namespace) -> int:
+    work = arguments.work_dir or Path(f"{arguments.output.rpartition('://')[2].rstrip('/')}.work")
+    if folders := [name for name in arguments.labels if storage.is_remote(name) or os.path.isdir(name)]:
+        from deepsift.pipelines.commands.decided_training import train_on_decisions
+
+        if len(arguments.labels) > 1:
+            raise UsageError(f"{folders[0]} is a results folder, which takes no other labels beside it")
+        return train_on_decisions(arguments, storage.absolute(folders[0]), work)
+    if arguments.group_by:
+        raise UsageError("--group-by is for a results folder; files of labels have the column 'group'")
+    return _train_networks(arguments, work)
+
+
+def _train_networks(arguments: argparse.Namespace, work: Path) -> int:
     from deepsift.training.plan import TrainingPlan
     from deepsift.training.recipes import PRESETS
     from deepsift.training.splits import split
     from deepsift.training.train import train_bundle
     from deepsift.training.workspace import Workspace
 
-    base = load_bundle(arguments.models) if arguments.models else None
+    given = load_bundle(arguments.models) if arguments.models else None
+    if (base := given and without_heads(given)) is not given:
+        print("What the bundle learnt from decisions fits only its present networks, and is left out.")
     recipe = replace(
         PRESETS[arguments.preset], effort=arguments.effort or (0.1 if base else 1.0), fine_tuning=bool(base)
     )
-    work = arguments.work_dir or Path(f"{arguments.output.removeprefix(storage.GCS).rstrip('/')}.work")
-    examples, lost = with_originals(read_labels(arguments.labels), work / "originals")
+    examples, lost = with_originals(read_labels(map(Path, arguments.labels)), work / "originals")
     if not examples:
         raise LabelsError(f"training needs the originals, and all are gone or changed, such as {lost[0].uri}")
     if lost:
@@ -119,13 +139,14 @@ def _records(arguments: argparse.Namespace, examples: Sequence[Example], models:
     """Each example with its record under the bundle: from --results if it is there, or else scanned into `scans`."""
     bundle = load_bundle(models)
     policy, versions = Policy.from_json(bundle.policy), model_versions(bundle)
-    stored = stored_records(storage.absolute(arguments.results), examples, versions) if arguments.results else {}
+    results = arguments.results and storage.absolute(arguments.results)
+    stored = stored_records(results, examples, versions) if results else {}
     records = {example: apply_policy(record, policy) for example, record in stored.items()}
     due = [example for example in examples if example not in records]
     lost = [example for example in due if example.uri and (now := Upload.at(example.uri)) == Upload.missing(now.uri)]
     if due and not lost:
         job = job_from(argparse.Namespace(**vars(arguments) | {"models": models}), scans)
-        records |= dict(scan_examples(job, due, policy))
+        records |= dict(scan_examples(job, due, policy, results))
         lost = [e for e in due if (found := records[e].content_sha256) and not e.may_be(found)]
     if lost:
         raise LabelsError(

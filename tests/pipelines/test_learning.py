@@ -48,13 +48,15 @@ def labels(tmp_path_factory):
 
 
 def test_evaluate_calibrate_and_rescore(labels, tmp_path):
-    shown = run("evaluate", labels, "--output", tmp_path, "--workers", 1).stdout
+    shown = run("evaluate", labels, "--output", tmp_path, "--workers", 1, "--thorough").stdout
     rows = {(row["score"], row["value"]): row for row in json.loads((tmp_path / "metrics.json").read_text())["metrics"]}
     assert (rows["overall", "all"]["real"], rows["face", "tool1"]["fake"]) == (8, 4)
     assert f"{rows['speech', 'all']['auc']:.3f}" in shown and "auc" in rows["speech_cnn", "all"]
     assert {path.stem for path in tmp_path.glob("*.png")} == {"roc", "det", "precision_recall", "calibration"}
 
     results, bundle = tmp_path / "results", tmp_path / "bundle"
+    assert "scanned" not in run("evaluate", labels, "--results", results, "--output", tmp_path / "again").stdout
+    assert (tmp_path / "again/metrics.json").read_text() == (tmp_path / "metrics.json").read_text()
     shown = run("calibrate", labels, "--results", results, "--output", bundle, "--workers", 1, "--extrapolate").stdout
     assert "0 scanned" in shown and "cross-validated" in shown and "8 genuine uploads are too few" in shown
     assert "Rescored 16" in run("rescore", results, "--models", bundle).stdout

@@ -8,6 +8,7 @@ import numpy as np
 
 from deepsift.serving.backend import Backend
 from deepsift.transforms.common.record import Abstention, Record, Signal, Span
+from deepsift.transforms.detectors import heads
 from deepsift.transforms.detectors.face.first_look import FaceFirstLook
 from deepsift.transforms.detectors.face.motion import frames_in_a_row
 from deepsift.transforms.detectors.face.samples import Sample, despite_grain, sample_of, span_signals
@@ -54,6 +55,7 @@ class FaceDetector(Detector):
             "a face looks drawn by a generator, as in today's swaps, lip-syncs and talking heads",
             "Enlarging or restoring a genuine face with AI leaves the same traces.",
         ),
+        "face_learnt": Explanation("a face resembles forgeries that moderators confirmed", heads.OTHER_CAUSES),
     }
     # A frame that is grabbed from genuine video can reach these, far above any photograph.
     image_floors: ClassVar = {"face_manipulated": 4.1, "face_generated": 5.4}
@@ -66,6 +68,7 @@ class FaceDetector(Detector):
         "face_close_up": "Traces of pasting in the lower face",
         "face_close_up_decoded": "Traces of an AI generator in the lower face",
         "face_jitter": "The skin changes much from frame to frame, but little over time",
+        "face_learnt": "Likeness to the forged faces that moderators confirmed",
     }
 
     def __init__(self, models: Backend, settings: Mapping[str, Any]) -> None:

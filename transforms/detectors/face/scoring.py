@@ -9,6 +9,7 @@ from deepsift.serving.backend import Backend
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import Signal
 from deepsift.transforms.common.signals import signals_from
+from deepsift.transforms.detectors.heads import head_logits
 
 SPAN_CROPS = 12
 TRANSFORMER_CROPS = 2  # of a span; each costs three times as much as in the encoder
@@ -57,6 +58,7 @@ def _logits(crops: Array, models: Backend, settings: Mapping[str, Any], transfor
     return {
         **{_TRACK_SIGNALS[output]: logit.item() for output, logit in logits.items()},
         **dict(zip(TRANSFORMER_SIGNALS, families.tolist(), strict=False)),
+        **head_logits("face", features, models, settings),
     }
 
 

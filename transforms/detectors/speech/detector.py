@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from deepsift.serving.backend import Backend, Tensors
 from deepsift.transforms.common.record import CLOSE, FIRST, Fact, Signal, Span
 from deepsift.transforms.common.signals import signals_from
+from deepsift.transforms.detectors import heads
 from deepsift.transforms.detectors.interface import Cost, Detector, Explanation, Findings
 from deepsift.transforms.detectors.speech.comb import Comb
 from deepsift.transforms.detectors.speech.finder import CombFinder, Stretch
@@ -35,7 +36,7 @@ class SpeechDetector(Detector):
     networks = ("speech_encoder", "speech_probe", "speech_cnn", "speech_texture")
     preprocessing_version = 1
     cost = Cost(sound_second=0.006)
-    costly_signals = ("speech_neural", "speech_vocoder", "speech_cnn")  # a hint stands in for the comb
+    costly_signals = ("speech_neural", "speech_vocoder", "speech_cnn", "speech_learnt")  # a hint stands in for the comb
     explanation = Explanation("the voice shows traces of a generator", _OTHER_CAUSES)
     reasons: ClassVar = {
         "vocoder_comb": Explanation(
@@ -47,6 +48,7 @@ class SpeechDetector(Detector):
         ),
         "neural_speech": Explanation("the voice shows traces of an AI voice generator", _OTHER_CAUSES),
         "classical_vocoder": Explanation("the voice shows traces of an older kind of generator", _OTHER_CAUSES),
+        "speech_learnt": Explanation("the voice resembles forgeries that moderators confirmed", heads.OTHER_CAUSES),
     }
     floors: ClassVar = {"vocoder_comb": 7.5, "short_comb": 3.5}  # hum, sequenced music and Speex come close
     signals: ClassVar = {
@@ -57,6 +59,7 @@ class SpeechDetector(Detector):
         "speech_texture_neural": "Fine texture of the voice, as an AI generator leaves it",
         "speech_texture_vocoder": "Fine texture of the voice, as an older generator leaves it",
         "speech_cnn": "Overall shape of the sound",
+        "speech_learnt": "Likeness to the forged voices that moderators confirmed",
     }
     facts: ClassVar = {RATE_FACT: "A faint pattern in the voice repeats"}
     units: ClassVar = {RATE_FACT: "times a second"}
@@ -111,7 +114,9 @@ class SpeechDetector(Detector):
         rules = self.attention.rules
         wants_cnn = rules is None or any(rule.weights.get("speech_cnn") for rule in rules.by_reason.values())
         cnn = _cnn_signals(speech.window, self.models) if wants_cnn else []
-        return replace(span, signals=[*span.signals, *_probe_signals(speech.encoded, self.models), *cnn], look=CLOSE)
+        head = signals_from(**heads.head_logits(self.branch, speech.encoded["statistics"], self.models, self.settings))
+        probes = _probe_signals(speech.encoded, self.models)
+        return replace(span, signals=[*span.signals, *probes, *cnn, *head], look=CLOSE)
 
 
 def score_window(window: SpeechWindow, encoded: Tensors, models: Backend) -> list[Signal]:
