@@ -13,12 +13,14 @@ from facenet_pytorch import MTCNN
 from PIL import Image as Pillow
 
 from deepsift.serving.networks.catalogue import to_network
+from deepsift.serving.networks.generated.siglip import SIGLIP_BASE, SiglipEmbedder
 from deepsift.serving.networks.whisper import WHISPER_BASE, WhisperFeatures
 from deepsift.serving.pretrained import download
 from deepsift.transforms.bundles import load_bundle
 from deepsift.transforms.common.arrays import Array, Image
 from deepsift.transforms.detectors.face.samples import CLOSE_UP_EVERY
 from deepsift.transforms.detectors.face.views import CLOSE_UP_FROM_PIXELS, CLOSE_UP_SHARE
+from deepsift.transforms.detectors.generated.appearance import VIEW_SIZE
 from deepsift.transforms.detectors.generated.lattice import Spectrum, native_lattice, resized_lattice
 from deepsift.transforms.detectors.generated.layers import FrameSums, is_due, window_of
 from deepsift.transforms.detectors.generated.patches import patches_of
@@ -35,6 +37,7 @@ from deepsift.transforms.perception.speech.windows import MIN_SECONDS, speech_wi
 
 _TRANSFORMER_EVERY = 6  # two crops in twelve
 _MOUTH_CROPS_PER_WINDOW = 20  # four frames for each of five visemes
+_SPAN_SECONDS = 4
 _STILL_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp"}
 
 
@@ -54,6 +57,7 @@ class PlainScan:
 
     def __init__(self) -> None:
         self._networks = {name: to_network(weights) for name, weights in load_bundle().weights.items()}
+        self._networks["siglip"] = SiglipEmbedder(download(SIGLIP_BASE)).eval()
         self._whisper, self._mtcnn = WhisperFeatures(download(WHISPER_BASE)).eval(), MTCNN(keep_all=True)
 
     @torch.no_grad()
@@ -63,6 +67,7 @@ class PlainScan:
         frames = [(0.0, np.asarray(Pillow.open(path).convert("RGB")))] if is_still else _frames(path)
         faces, close_ups, mouths, sums = [], [], [], FrameSums()
         landmarks: Array | None = None
+        views = 0
         for number, (seconds, image) in enumerate(frames):
             if is_due(number, len(sums)) and (window := window_of(image.shape, is_still=is_still)):
                 sums.add(cv2.cvtColor(part_of(image, window), cv2.COLOR_RGB2GRAY), number)
@@ -74,6 +79,8 @@ class PlainScan:
                 landmarks = squares[0].points_in_picture(_BOX_AS_LANDMARKS, 2)
             if windows and landmarks is not None and (landmarks := follow_face(image, landmarks)) is not None:
                 mouths.append(MouthView.of(seconds, image, landmarks))
+            if seconds >= views * _SPAN_SECONDS:
+                views += len(self._encode("siglip", [cv2.resize(image, VIEW_SIZE, interpolation=cv2.INTER_AREA)]))
             if is_still and (patches := patches_of(image)):
                 self._encode("generated_transformer", patches)
         if sums and (spectra := [Spectrum(layer) for layer in sums.layers()]):

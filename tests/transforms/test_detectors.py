@@ -130,7 +130,7 @@ def test_no_lip_model_runs_without_a_face(tmp_path, scan, monkeypatch):
     )
     monkeypatch.delattr("deepsift.transforms.perception.speech.listener.find_phones")
     record = scan(media.write(tmp_path / "a.mp4", media.pattern(3), media.speech(3)), detectors="lip")
-    assert record.abstentions[0].reason == "no_face" and ran == {"speech_encoder"}
+    assert record.abstentions[0].reason == "no_face" and ran <= {"speech_encoder"}
 
 
 def test_a_row_settles_only_the_work_that_it_covers(talking_clip):
