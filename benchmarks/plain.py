@@ -8,12 +8,12 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import timm
 import torch
 from facenet_pytorch import MTCNN
 from PIL import Image as Pillow
 
 from deepsift.serving.networks.catalogue import to_network
-from deepsift.serving.networks.generated.siglip import SIGLIP_BASE, SiglipEmbedder
 from deepsift.serving.networks.whisper import WHISPER_BASE, WhisperFeatures
 from deepsift.serving.pretrained import download
 from deepsift.transforms.bundles import load_bundle
@@ -57,7 +57,7 @@ class PlainScan:
 
     def __init__(self) -> None:
         self._networks = {name: to_network(weights) for name, weights in load_bundle().weights.items()}
-        self._networks["siglip"] = SiglipEmbedder(download(SIGLIP_BASE)).eval()
+        self._siglip = timm.create_model("vit_base_patch16_siglip_224", num_classes=0).eval()  # only its time counts
         self._whisper, self._mtcnn = WhisperFeatures(download(WHISPER_BASE)).eval(), MTCNN(keep_all=True)
 
     @torch.no_grad()
@@ -80,7 +80,8 @@ class PlainScan:
             if windows and landmarks is not None and (landmarks := follow_face(image, landmarks)) is not None:
                 mouths.append(MouthView.of(seconds, image, landmarks))
             if seconds >= views * _SPAN_SECONDS:
-                views += len(self._encode("siglip", [cv2.resize(image, VIEW_SIZE, interpolation=cv2.INTER_AREA)]))
+                view = cv2.resize(image, VIEW_SIZE, interpolation=cv2.INTER_AREA)
+                views += len(self._siglip(torch.tensor(view).permute(2, 0, 1)[None] / 127.5 - 1))
             if is_still and (patches := patches_of(image)):
                 self._encode("generated_transformer", patches)
         if sums and (spectra := [Spectrum(layer) for layer in sums.layers()]):

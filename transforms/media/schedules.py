@@ -12,6 +12,7 @@ _FIRST_GAP_SECONDS, _GAP_SECONDS = 1.5, 5.0
 _SKIPPING_GAP_SECONDS = 9.0  # it spans most groups of pictures, and yet any ten seconds hold a whole burst
 _SHORTEST_GAP_SECONDS = 1.0
 _SLACK_SECONDS = 0.2  # frames are reordered
+_LONGEST_FRAME_SECONDS = 2.0
 _RECENT_PACKETS = 16
 _ON_TIME = 0.9  # of the longest interval between key frames
 _OTHER_SHOT_FROM = 1.5  # times the size of the key frame before, or that much smaller
@@ -44,9 +45,16 @@ class Bursts(Schedule):
         self._key_seconds, self._key_size = 0.0, 0
         self._interval = 0.0  # the longest so far between key frames
         self._sizes: collections.deque[int] = collections.deque(maxlen=_RECENT_PACKETS)
-        self._is_new_shot = False
+        self._is_new_shot = self._held_a_frame = False
+        self._latest = -math.inf
+
+    def holds_a_frame(self, end_seconds: float) -> bool:
+        """Whether a track that ends then shows one frame for so long that it could fill the gap between two bursts."""
+        return self._held_a_frame or end_seconds > self._latest + _LONGEST_FRAME_SECONDS
 
     def see(self, seconds: float, is_key: bool, size: int) -> None:
+        self._held_a_frame = bool(self.stretches) and self.holds_a_frame(seconds)
+        self._latest = max(self._latest, seconds)
         self._is_new_shot |= self._starts_shot(seconds, is_key, size)
         if is_key:
             self._interval = max(self._interval, seconds - self._key_seconds)

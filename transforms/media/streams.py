@@ -170,6 +170,8 @@ class Streams:
                 while len(self._recent) > kept_frames(*display.size):
                     self._recent.popleft()
                 yield Frame(seconds, *display.size, stretch)
+        if isinstance(schedule, Bursts):
+            measured.needs_every_frame |= schedule.holds_a_frame(measured.video_seconds or 0.0)
 
     def _passes(self, kind: str, track: int, timeline: "_Timeline") -> Iterator[tuple[Pass, int]]:
         """A pass over each part that has the track, with its stream there. Every track starts a part at one time."""

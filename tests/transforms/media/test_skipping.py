@@ -77,3 +77,11 @@ def test_bursts_start_at_key_frames_and_at_cuts():
     assert set(np.diff([start for start in starts(keys) if start > 40])) == {8}
     for more_keys, sizes in (({1540}, {}), (set(), {1540: 80})):
         assert any(61.6 <= start < 62.7 for start in set(starts(keys | more_keys, sizes)) - set(starts(keys)))
+
+
+@pytest.mark.parametrize("held_at", [12, 29])
+def test_a_frame_that_is_held_between_bursts_is_not_passed_over(held_at):
+    bursts = Bursts()
+    for number in range(30):
+        bursts.see(number / FPS + 8 * (number > held_at), number == 0, 0)
+    assert bursts.holds_a_frame(11) and (held_at == 12 or not bursts.holds_a_frame(3))
