@@ -130,6 +130,11 @@ def test_black_frames_and_silence_have_no_fingerprint(print_of):
     assert not print_of(Clip([np.zeros((64, 64, 3), np.uint8)] * 30, media.silence()))
 
 
+def test_a_voice_over_black_frames_is_known_by_its_sound(print_of):
+    voice = Clip([np.zeros((64, 64, 3), np.uint8)] * 75, media.speech(3))
+    assert relation(print_of(replace(voice, frames=[])), print_of(voice)) == (True, True)
+
+
 def test_ten_seconds_take_two_kilobytes(clip, print_of):
     assert 1000 < len(print_of(joined(*[clip] * 3).between(0, 10))) <= 2000
 
