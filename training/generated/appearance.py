@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from deepsift.serving.backend import InProcessBackend
 from deepsift.serving.bundle import Bundle, Weights
-from deepsift.serving.networks.catalogue import to_network, to_weights
+from deepsift.serving.networks.catalogue import to_weights
 from deepsift.serving.networks.generated.probe import AppearanceProbe
 from deepsift.serving.networks.generated.siglip import SIGLIP_BASE
 from deepsift.training.degrade import filtered, through_h264, through_still_format
@@ -28,15 +28,15 @@ _GENUINE = ("a real photo", "a photograph", "a video screenshot", "a photo taken
 _PHOTOGRAPHS = (*_GENUINE, "a stock photo")
 _ARTWORKS = ("a painting", "a cartoon", "a video game screenshot", "a 3d render")
 _TOKENS = 64  # the text tower knows no other length
-_FEWEST = 20  # pictures of each class
+_FEWEST = 200  # photographs of each class; a fit to fewer would understate the spread of genuine ones
 _REGULARISATION = 0.003
 _ASPECTS = (1, 4 / 3, 3 / 4, 16 / 9, 16 / 9, 9 / 16)
 
 
 def train_probe(plan: TrainingPlan, genuine: PictureCorpus, fakes: PictureCorpus) -> Weights | None:
-    """With too few pictures, the base's stays as it is."""
+    """A base's stays as it is, since the thresholds for video rest on it and are not set again."""
     base = plan.base_weights(PROBE)
-    if min(len(genuine), len(fakes)) < _FEWEST or not (base or plan.recipe.pretrained):
+    if base or min(len(genuine), len(fakes)) < _FEWEST or not plan.recipe.pretrained:
         return base
     examples = [*genuine.examples, *fakes.examples]
     embeddings = plan.workspace.remember(
@@ -44,8 +44,8 @@ def train_probe(plan: TrainingPlan, genuine: PictureCorpus, fakes: PictureCorpus
         (plan.inputs(examples), SIGLIP_BASE),
         lambda: embeddings_of([*genuine.pictures, *fakes.pictures], plan.seed),
     )
-    probe = to_network(base) if base else described_probe()
-    return fitted(probe, embeddings, np.arange(len(examples)) >= len(genuine), [e.dataset for e in examples])
+    is_fake = np.arange(len(examples)) >= len(genuine)
+    return fitted(described_probe(), embeddings, is_fake, [example.dataset for example in examples])
 
 
 def embeddings_of(pictures: Sequence[Image], seed: int) -> Array:
@@ -79,23 +79,22 @@ def described_probe() -> AppearanceProbe:
 
 
 @torch.no_grad()
-def fitted(probe: AppearanceProbe, embeddings: Array, is_fake: Array, datasets: Sequence[str]) -> Weights:
+def fitted(probe: AppearanceProbe, embeddings: Array, is_fake: Array, datasets: Sequence[str]) -> Weights | None:
     """Adds a regression to the probe. Each counts alike, and the sum is in deviations of genuine photographs."""
     is_photo = probe(torch.tensor(embeddings))[1][:, 0].numpy() <= 0
     used = is_photo | ~is_fake  # or it would learn that artwork is generated
     photographs = embeddings[is_photo & ~is_fake]
-    if min(len(photographs), (used & is_fake).sum()) >= _FEWEST:
-        weights = balanced_weights(np.ones(len(datasets)).tolist(), datasets)[used]
-        weights *= len(weights) / 2 / np.bincount(is_fake[used], weights)[is_fake[used].astype(int)]
-        scaler = StandardScaler().fit(embeddings[used])
-        regression = LogisticRegression(C=_REGULARISATION).fit(
-            scaler.transform(embeddings[used]), is_fake[used], weights
-        )
-        both = np.stack([probe.logit.weight[0].numpy(), regression.coef_[0] / scaler.scale_])
-        direction = (both / (photographs @ both.T).std(axis=0)[:, None]).sum(axis=0)
-        direction /= (photographs @ direction).std()
-        probe.logit.weight[0] = torch.tensor(direction)
-        probe.logit.bias[0] = -float(np.median(photographs @ direction))
+    if min(len(photographs), (used & is_fake).sum()) < _FEWEST:
+        return None
+    weights = balanced_weights(np.ones(len(datasets)).tolist(), datasets)[used]
+    weights *= len(weights) / 2 / np.bincount(is_fake[used], weights)[is_fake[used].astype(int)]
+    scaler = StandardScaler().fit(embeddings[used])
+    regression = LogisticRegression(C=_REGULARISATION).fit(scaler.transform(embeddings[used]), is_fake[used], weights)
+    both = np.stack([probe.logit.weight[0].numpy(), regression.coef_[0] / scaler.scale_])
+    direction = (both / (photographs @ both.T).std(axis=0)[:, None]).sum(axis=0)
+    direction /= (photographs @ direction).std()
+    probe.logit.weight[0] = torch.tensor(direction)
+    probe.logit.bias[0] = -float(np.median(photographs @ direction))
     sizes = {"artworks": probe.artworks.out_features, "photographs": probe.photographs.out_features}
     example = {"embeddings": torch.tensor(embeddings[:1])}
     return to_weights(probe, {"features": embeddings.shape[1], **sizes}, example, ["logit", "artwork"])

@@ -25,8 +25,8 @@ _BLOCKY_FROM = 1.5  # times the usual step between neighbours
 
 def fine_strength(image: Image) -> float | None:
     """In standard deviations of chance, or None if the picture is full of hard edges."""
-    red, green, blue = cv2.split(image.astype(np.float32))
-    steps = _steps(red - green)
+    red, green, blue = cv2.split(image)
+    steps = _steps(redness := cv2.subtract(red, green, dtype=cv2.CV_32F))
     # A JPEG may have been cropped or shown in a screenshot, so the highest step says where its blocks start.
     start = steps.argmax(axis=1) + 1
     in_luma = _strength(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32), start)
@@ -35,7 +35,8 @@ def fine_strength(image: Image) -> float | None:
     # A decoder draws every colour at full resolution. A codec's pattern is grey, or its colours come in blocks.
     if (steps.max(axis=1) > _BLOCKY_FROM * np.median(steps, axis=1)).any():
         return _CHANCE
-    in_colour = ((_strength(red - green, start) or 0) + (_strength(blue - green, start) or 0)) / 2
+    blueness = cv2.subtract(blue, green, dtype=cv2.CV_32F)
+    in_colour = ((_strength(redness, start) or 0) + (_strength(blueness, start) or 0)) / 2
     return min(in_luma, max(_CHANCE, in_colour))
 
 
