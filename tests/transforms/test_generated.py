@@ -51,7 +51,7 @@ def spectra(frames):
 
 def judge(scan, path):
     record = scan(path, detectors=["generated"])
-    reasons = [reason for reason in record.reasons if reason != "looks_generated"]  # the scenery is no photograph
+    reasons = [reason for reason in record.reasons if reason != "generated_texture"]  # the scenery is no photograph
     return reasons or [abstention.reason for abstention in record.abstentions if abstention.branch == "generated"]
 
 

@@ -93,7 +93,7 @@ class GeneratedDetector(Detector):
             "the picture holds a faint, regular pattern like an AI generator's, at another size",
             "A fine, even pattern in the scene, such as a fabric or a filmed screen, can look the same.",
         ),
-        "looks_generated": Explanation(
+        "generated_texture": Explanation(
             "it looks like a generated picture, as a whole and in its fine detail",
             "A heavily retouched photograph or a lifelike render can look the same.",
         ),
@@ -104,7 +104,7 @@ class GeneratedDetector(Detector):
         "decoder_lattice": 4.5,
         "resized_lattice": 12.0,
         "fine_lattice": 6.0,
-        "looks_generated": 0.9,
+        "generated_texture": 0.9,
     }
     signals: ClassVar = {
         "generated_appearance": "The overall look of an AI generator's photographs",
