@@ -122,19 +122,19 @@ def _queue(output: str, table: pa.Table) -> list[Row]:
     is_shown, in_order = np.arange(len(slots)) < QUEUE_LENGTH, table["outcome"].take(order[slots])
     for outcome in ("partial", "failed", "inconclusive"):
         is_shown[np.flatnonzero(pc.equal(in_order, outcome).to_numpy())[: QUEUE_LENGTH // 10]] = True
-    slots, copies = slots[is_shown], collections.defaultdict(list)
-    for place in np.flatnonzero(np.isin(leaders, slots)).tolist():
+    shown, copies = slots[is_shown].tolist(), collections.defaultdict(list)
+    for place in np.flatnonzero(np.isin(leaders, shown)).tolist():
         copies[leaders[place]].append(place)
-    named = [place for slot in slots for place in copies[slot][1 : 1 + _MOST_COPIES_NAMED]][:QUEUE_LENGTH]
-    places = [*slots.tolist(), *named]
+    named = [place for slot in shown for place in copies[slot][1 : 1 + _MOST_COPIES_NAMED]][:QUEUE_LENGTH]
+    places = [*shown, *named]
     rows = dict(zip(places, table.take(order[places]).to_pylist(), strict=True))
     more = {row["scan_id"]: row for row in _looked_up(output, list(rows.values()), _QUEUE_COLUMNS).to_pylist()}
     rows = {place: row | more[row["scan_id"]] for place, row in rows.items() if row["scan_id"] in more}
-    for slot in rows.keys() & set(slots.tolist()):
+    for slot in rows.keys() & set(shown):
         rows[slot]["scores"] = {entry["branch"]: entry["score"] for entry in rows[slot]["scores"]}
         rows[slot]["copies"] = [rows[place] for place in copies[slot][1:] if place in rows]
         rows[slot]["copy_count"] = len(copies[slot]) - 1
-    return [rows[slot] for slot in slots if slot in rows]
+    return [rows[slot] for slot in shown if slot in rows]
 
 
 def _leaders(output: str, ranked: pa.Table) -> Array:
@@ -148,7 +148,9 @@ def _leaders(output: str, ranked: pa.Table) -> Array:
         leaders[place_of[row["scan_id"]]] = place_of[leader := near.add(row["scan_id"], row)]
         if (slots := slots + (leader == row["scan_id"])) == QUEUE_LENGTH:
             break
-    return np.asarray(leaders[leaders])
+    while (leaders != leaders[leaders]).any():  # a leader may stand in an earlier slot itself
+        leaders = leaders[leaders]
+    return np.asarray(leaders)
 
 
 def _counts(table: pa.Table, *keys: str) -> list[Row]:

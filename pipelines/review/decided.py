@@ -130,17 +130,22 @@ class DecisionLog:
             new = [Decision(**name, **values) for name, values in zip(names, saying.values(), strict=True)]
             if self._notifies and not entry.is_note:
                 announce = functools.partial(keep_decision_events, self._output, copies.select(EVENT_COLUMNS))
+            is_ready = entry.decision not in (Choice.FORGED, Choice.GENUINE) or self._keep_fingerprint(
+                snapshot, rows[0]
+            )
             if not add_decisions(self._output, new, copies["scanned_at"].to_pylist(), announce):
                 raise ErasedError
-            if entry.decision in (Choice.FORGED, Choice.GENUINE):
-                self._keep_fingerprint(snapshot, rows[0])
+            if not is_ready:
+                keep_missing_fingerprints(self._output)
             return self.read(snapshot)
 
-    def _keep_fingerprint(self, snapshot: Snapshot, row: int) -> None:
+    def _keep_fingerprint(self, snapshot: Snapshot, row: int) -> bool:
+        """Before the decision, so that no kill leaves one that matches nothing. False if its file was compacted."""
         try:
             keep_fingerprints(self._output, [snapshot.read(np.array([row]), ROW_COLUMNS)])
-        except FileNotFoundError:  # its file was compacted a moment ago
-            keep_missing_fingerprints(self._output)
+        except FileNotFoundError:
+            return False
+        return True
 
     def _rows_in(self, uri: str) -> list[Decision]:
         return self._files.get(uri) or [Decision(**row) for row in read_decision_file(uri).to_pylist()]

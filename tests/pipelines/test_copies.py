@@ -5,9 +5,11 @@ import re
 import pytest
 
 from deepsift.pipelines.cli import main
+from deepsift.pipelines.report import near_copies
 from deepsift.pipelines.report.appeal import records_named
 from deepsift.pipelines.report.page import render_case, render_report
 from deepsift.transforms.common.record import Attribute
+from deepsift.transforms.fingerprints.comparison import Match
 from deepsift.transforms.results.decisions import read_decisions
 from deepsift.transforms.results.writer import write_records
 from tests.commands import wait_until
@@ -72,6 +74,14 @@ def test_near_copies_take_one_slot_and_follow_its_decision_and_its_undo(tmp_path
     assert (server.keys(), server.keys(state="forged"), server.keys(state="genuine")) == (["a", "other"], [], ["c"])
     server.decide("a", "genuine", in_sample=True)
     assert server.keys() == ["other", "b"]
+
+
+@pytest.mark.parametrize(("is_copy", "is_covered"), [(False, False), (True, False), (False, True)])
+def test_what_only_resembles_a_forgery_is_not_decided_along_with_it(tmp_path, monkeypatch, is_copy, is_covered):
+    monkeypatch.setattr(near_copies, "compare", lambda *_: Match(0, 5, 0, 5, is_copy, is_covered, 0.1))
+    server = Server(tmp_path, [voice("forgery", 9), voice("source")])
+    server.decide("forgery", "forged")
+    assert (server.decisions(), server.keys()) == ([("/uploads/forgery", "forged")], ["source"])
 
 
 def test_known_forgeries_top_the_queue_and_the_report_whatever_their_score(tmp_path):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from deepsift.transforms.common.record import Fact
+from deepsift.transforms.common.record import Fact, Look
 from deepsift.transforms.fingerprints.comparison import Match
 from deepsift.transforms.results import decided_fingerprints, erasure, known
 from deepsift.transforms.results.compaction import compact
@@ -17,7 +17,7 @@ from deepsift.transforms.results.files import ResultsError
 from deepsift.transforms.results.known import Known
 from deepsift.transforms.results.outbox import event_notes, read_event
 from deepsift.transforms.results.receivers import Topic
-from deepsift.transforms.results.recognition import recognised
+from deepsift.transforms.results.recognition import may_hide_a_copy, recognised
 from deepsift.transforms.results.rescoring import rescore
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.verdicts.fusion import apply_policy
@@ -98,6 +98,9 @@ def test_conflicting_matches_never_clear_and_flag_only_if_nearer(output, monkeyp
     monkeypatch.setattr(known, "compare", compare)
     row = matched(output, voice("copy"))
     assert told(row)[2:] == expected and (row.verdict == "flagged") == (expected == FLAGGED[2:])
+    skimmed = replace(row, media_type="video", looks=[Look("face", "first", 0, 5)])
+    job = Known(output).refresh()
+    assert (may_hide_a_copy(row, job), may_hide_a_copy(skimmed, job)) == (False, bool(expected[2]))
 
 
 def test_rescore_finds_earlier_copies_and_lets_go_after_an_undo(output):

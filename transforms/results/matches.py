@@ -15,8 +15,8 @@ COPY_OF, RESEMBLES, CLEARED = "copy_of", "resembles", "cleared"
 SECONDS, ORIGINAL_SECONDS = "match_seconds", "match_original_seconds"
 VERSION, DECIDED_AT = "match_version", "match_decided_at"
 
-OF_THE_OTHER = frozenset({COPY_OF, RESEMBLES, ORIGINAL_SECONDS, VERSION, DECIDED_AT})  # these are erased with it
-MATCH_FACTS = OF_THE_OTHER | {CLEARED, SECONDS}
+OF_THE_OTHER = frozenset({COPY_OF, RESEMBLES, SECONDS, ORIGINAL_SECONDS, VERSION, DECIDED_AT})  # erased with it
+MATCH_FACTS = OF_THE_OTHER | {CLEARED}
 
 Facts = Mapping[str, str]
 
