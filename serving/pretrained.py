@@ -1,5 +1,6 @@
 """General pretrained encoders, which a bundle names instead of holding."""
 
+import gc
 import hashlib
 import json
 import tempfile
@@ -39,6 +40,7 @@ def converted(source: Pretrained) -> Path:
         conversion = conversion_named(source.conversion)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             conversion(_download_part(source, Path(folder, _CHECKPOINT)) if source.part else download(source), path)
+        gc.collect()  # the torch network lies in cycles, and the quantiser needs its memory next
 
     return cached_file(f"{quote(source.conversion, safe='')}-{source.identity[:16]}.onnx", convert)
 

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.parametrize import register_parametrization
 
 from deepsift.serving.export import export_onnx
 from deepsift.serving.pretrained import Pretrained
@@ -46,6 +47,13 @@ class _ByToken(nn.Module):
         return (tokens / peaks) @ self.linear.weight.T * peaks + self.linear.bias
 
 
+class _Widened(nn.Module):
+    """The exporter makes five copies of the weights, so they are narrowed before it runs."""
+
+    def forward(self, kept: Tensor) -> Tensor:
+        return kept.float()
+
+
 class SiglipEmbedder(nn.Module):
     """RGB pictures, as bytes, to the embeddings that can be compared with those of text."""
 
@@ -79,7 +87,10 @@ def _as_in_timm(published: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _convert(checkpoint: Path, path: Path) -> None:
-    network = SiglipEmbedder(checkpoint)
+    network = SiglipEmbedder(checkpoint).requires_grad_(False)
+    for linear in [module for module in network.modules() if isinstance(module, nn.Linear)]:
+        linear.weight = nn.Parameter(linear.weight.half(), requires_grad=False)
+        register_parametrization(linear, "weight", _Widened(), unsafe=True)
     pictures = torch.zeros(1, *network.tower.patch_embed.img_size, 3, dtype=torch.uint8)
     export_onnx(network, {"pictures": pictures}, ["embeddings"], path)
 
