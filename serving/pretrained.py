@@ -74,7 +74,7 @@ def _download_part(source: Pretrained, checkpoint: Path) -> Path:
 def _read(source: Pretrained, start: int, end: int) -> Iterator[bytes]:
     """From the whole checkpoint if that is cached, or else from Hugging Face."""
     from huggingface_hub import constants, get_session, hf_hub_url, try_to_load_from_cache
-    from huggingface_hub.utils import build_hf_headers
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
     if isinstance(cached := try_to_load_from_cache(source.repository, _CHECKPOINT), str):
         with Path(cached).open("rb") as file:

@@ -20,7 +20,7 @@ def view_of(picture: Picture, inner: Region) -> Image:
 
 def embedding_of(view: Image, models: Backend) -> Array:
     """One at a time, since rounding to integers depends on the whole batch."""
-    return models.run(ENCODER, pictures=view[None])["embeddings"][0]
+    return models.run(ENCODER, pictures=view[None])["embeddings"].ravel()
 
 
 def appearance_logits(view: Image, models: Backend) -> dict[str, float]:
