@@ -17,6 +17,7 @@ _LEAST_SHARE = 0.45  # of a known upload, or of its flagged part, that a copy ho
 _SHOT_SECONDS = 1.5  # a shorter one at either end may be trimmed away
 _LONG_SECONDS = 8  # more than an intro, and enough of a forgery whatever its length
 _SAME_PICTURE = 0.15  # the share of differing bits up to which the picture's changes need no keyframe to back them
+_RESEMBLING = {Kind.SOUND: 0.2, Kind.PICTURE: 0.14, Kind.FACE: 0.2}  # shares of differing bits
 _SAME_FRAME_SECONDS = 0.15
 _LEAST_INSIDE = 0.7  # of the known blobs, which a crop must keep
 _STILL_APPEARANCE = 0.06  # how far a face may differ in a still, where no motion backs it
@@ -52,9 +53,24 @@ def compare(
     flagged = [segment for segment in flagged if segment.signal is None and segment.branch not in untouched]
     start, end = pair.alignment.in_query(np.array([pair.start, pair.end])).clip(0, query.seconds).tolist()
     is_copy = _holds_enough(pair, flagged) and _holds_each_part(pair, {s.branch for s in flagged}, set(untouched))
-    if not is_copy and pair.parted_seconds > 2 * EDGE_SECONDS and pair.end - pair.start < _LONG_SECONDS:
-        return None  # an intro or a jingle
+    if not is_copy and not _resembles(pair):
+        return None
     return Match(start, end, pair.start, pair.end, is_copy, _is_covered(pair), _distance(pair))
+
+
+def _is_brief(pair: Pair, seconds: float) -> bool:
+    """Whether the stretch is shorter than that, and than both uploads."""
+    shorter = min(pair.known.seconds, pair.query.seconds * pair.alignment.speed)
+    return pair.end - pair.start < min(seconds, shorter - 2 * SLACK_SECONDS)
+
+
+def _resembles(pair: Pair) -> bool:
+    """Whether they share a recording, and not just an intro, or a person who moves alike in the same room."""
+    parts = {kind: joined(pair.shared(kind).known + pair.shared(kind).query) for kind in Kind}
+    rates = {kind: error_rate(steps) for kind, steps in parts.items() if tells(steps, kind)}
+    is_same_still = rates.keys() <= {Kind.SOUND} and any(found for _, found in pair.overlays)
+    is_alike = is_same_still or any(rate <= _RESEMBLING[kind] for kind, rate in rates.items())
+    return is_alike and not _is_brief(pair, _LONG_SECONDS)
 
 
 def _holds_enough(pair: Pair, flagged: Sequence[Segment]) -> bool:
@@ -62,6 +78,8 @@ def _holds_enough(pair: Pair, flagged: Sequence[Segment]) -> bool:
     length, seconds = pair.end - pair.start, pair.known.seconds
     if length >= seconds - EDGE_SECONDS:
         return True
+    if _is_brief(pair, _LONG_SECONDS / 2):  # the end of one clip and the start of another may be alike by chance
+        return False
     have_parted = pair.parted_seconds > EDGE_SECONDS
     if flagged:
         held = sum(max(0, min(s.end_seconds, pair.end) - max(s.start_seconds, pair.start)) for s in flagged)
