@@ -110,7 +110,9 @@ class PlainScan:
             self._networks["speech_texture"](torch.tensor(window.samples)[None])
             if has_video:
                 find_phones(window)
-        finder.combs()
+        for stretch in finder.take_rest():
+            stretch.combs()
+            stretch.short_combs()
         return len(windows)
 
     def _detect(self, image: Image) -> list[Array]:

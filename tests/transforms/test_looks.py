@@ -150,7 +150,10 @@ def test_first_looks_move_only_the_threshold():
 
 
 def test_the_shipped_detectors_rank_a_speaker_from_bursts(tmp_path, monkeypatch):
-    monkeypatch.setattr(Attention, "deserving", lambda *_, **__: [])
+    def only_generated(_, found, **__):
+        return [span for span in found if span.branch == "generated"]
+
+    monkeypatch.setattr(Attention, "deserving", only_generated)
     monkeypatch.setattr(Attention, "is_drawn", lambda _, seconds: seconds == 8)
     monkeypatch.setattr("deepsift.transforms.detectors.analysis.is_unsettled", lambda *_: False)
     sound = np.tile(media.speech(2), 7)
@@ -163,3 +166,6 @@ def test_the_shipped_detectors_rank_a_speaker_from_bursts(tmp_path, monkeypatch)
         assert {(span.look, span.track) for span in own} == {(FIRST, 0), (CLOSE, 0)}
     looks = [(look.look, round(look.start_seconds)) for look in row.looks if look.branch == "face"]
     assert looks == [(FIRST, 0), (FIRST, 2), (FIRST, 5), (CLOSE, 8)]
+    assert [look for look in row.looks if look.branch == "generated"] == [
+        Look("generated", CLOSE, 0, pytest.approx(14))
+    ]

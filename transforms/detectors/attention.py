@@ -14,6 +14,7 @@ from deepsift.transforms.verdicts.gates import deserving
 from deepsift.transforms.verdicts.policy import DetectorPolicy
 
 DRAWN_SECONDS = 4.0
+APART_SECONDS = 5.0  # at least, between two stretches of frames that one detector looks at closely
 
 _ONE_DRAWN_IN = 30
 

@@ -11,9 +11,10 @@ import numpy as np
 from deepsift.transforms.common.errors import ErrorCode, UploadError
 from deepsift.transforms.common.record import CLOSE, FIRST, Look, Span
 from deepsift.transforms.common.timing import StageTimes
-from deepsift.transforms.detectors.attention import DRAWN_SECONDS, UnsettledError
+from deepsift.transforms.detectors.attention import APART_SECONDS, DRAWN_SECONDS, UnsettledError
 from deepsift.transforms.detectors.interface import Detector
 from deepsift.transforms.media.decoder import Media
+from deepsift.transforms.media.schedules import Schedule
 from deepsift.transforms.media.values import BURST_SECONDS, Stretch
 from deepsift.transforms.perception.faces.finder import FaceFinder
 from deepsift.transforms.perception.faces.sampling import BURST_SAMPLES
@@ -23,7 +24,6 @@ from deepsift.transforms.perception.scenes import Scene, scenes
 _WHOLE = (0.0, math.inf)
 _WHOLE_FROM_SHARE = 0.6  # of a track; the rest would save little
 _SHORT_SECONDS = 12
-_APART_SECONDS = 5.0
 _MARGIN_SECONDS = 5.0  # around a burst that deserves a close look
 
 
@@ -60,11 +60,11 @@ class Viewer:
             self._require_no_damage()
             wanted = {d.branch: self._deserving(d) for d in ranking}
             for stream in streams:
-                self._close_look(stream, self._plan(stream, wanted))
+                self._close_look(stream, {d: self._stretches(stream, d, wanted.get(d.branch)) for d in self._detectors})
             self._require_no_damage()
         else:
             for stream in streams:
-                self._close_look(stream, {_WHOLE: self._detectors}, self._also)
+                self._close_look(stream, {detector: [_WHOLE] for detector in self._detectors}, self._also)
         self.tracks, self.track_numbers = joined(self._first_finder.tracks, self._close_finder.tracks, self._searched)
 
     @property
@@ -125,28 +125,28 @@ class Viewer:
         self._ends[stream] = self._media.measurements().video_seconds or 0.0
 
     def _close_look(
-        self, stream: int, plan: dict[Stretch, Sequence[Detector]], also: Callable[[Scene], None] = lambda _: None
+        self, stream: int, plan: dict[Detector, list[Stretch]], also: Callable[[Scene], None] = lambda _: None
     ) -> None:
-        if not plan:
-            return
+        """One decode serves all, and each detector gets its own stretches, from a sampled frame on."""
         if stream in self._ends:
-            self._media.rewind(stream, stretches=None if _WHOLE in plan else list(plan))
-        watching = list(plan.values())
-        seen: dict[int, Stretch] = {}  # a limit or the end of the track may cut a stretch short
+            if not (stretches := _merged(itertools.chain(*plan.values()))):
+                return
+            self._media.rewind(stream, stretches=None if stretches == [_WHOLE] else stretches)
+        schedules = {detector: Schedule(own) for detector, own in plan.items()}
+        seen: dict[tuple[Detector, int | None], Stretch] = {}  # a limit or the track's end may cut a stretch short
         for scene in scenes(self._media, stream, self._close_finder, self._times):
-            number, seconds = scene.stretch or 0, scene.seconds
-            end = 2 * seconds - next(iter(scene.earlier_seconds), seconds)
-            seen[number] = (seen[number][0] if number in seen else seconds, end)
             also(scene)
-            for detector in watching[number]:
-                with self._times.of(detector.branch):
-                    detector.on_frame(scene)
+            end = 2 * scene.seconds - next(iter(scene.earlier_seconds), scene.seconds)
+            for detector, schedule in schedules.items():
+                key = detector, schedule.stretch_at(scene.seconds)
+                if key in seen or (key[1] is not None and scene.is_sampled):
+                    seen[key] = (seen[key][0] if key in seen else scene.seconds, end)
+                    with self._times.of(detector.branch):
+                        detector.on_frame(scene)
         length = self._media.measurements().video_seconds or 0.0
-        for number, (start, end) in seen.items():
-            stretch, detectors = (start, min(end, length)), watching[number]
-            self._searched[stream] += [stretch] * any(detector.looks_at_faces for detector in detectors)
-            for detector in detectors:
-                self._close[detector.branch, stream].append(stretch)
+        for (detector, _), (start, end) in seen.items():
+            self._close[detector.branch, stream].append(stretch := (start, min(end, length)))
+            self._searched[stream] += [stretch] * detector.looks_at_faces
 
     def _deserving(self, detector: Detector) -> list[Span | Look]:
         numbers = {track: number for number, track in enumerate(self._first_finder.tracks)}
@@ -164,30 +164,20 @@ class Viewer:
         sparse = [b for b in self._sparse if not 0 < self._ends[b.stream] - BURST_SECONDS < b.start_seconds]
         return [*detector.attention.deserving(spans, in_bursts=True), *sparse]
 
-    def _plan(self, stream: int, wanted: dict[str, list[Span | Look]]) -> dict[Stretch, Sequence[Detector]]:
-        """Stretches that lie apart, in order, and who looks at each."""
+    def _stretches(self, stream: int, detector: Detector, wanted: list[Span | Look] | None) -> list[Stretch]:
+        """For its close look: apart, and in order. Without first looks, it wants everything."""
         length = self._ends[stream]
-        asked: list[tuple[Stretch, Detector]] = []
-        for detector in self._detectors:
-            if detector.branch not in wanted:
-                asked.append((_WHOLE, detector))
-                continue
-            own = [
-                (part.start_seconds - _MARGIN_SECONDS, part.end_seconds + _MARGIN_SECONDS)
-                for part in wanted[detector.branch]
-                if part.stream == stream
-            ]
-            own = [_WHOLE] if own and length <= _SHORT_SECONDS else own
-            for start in filter(detector.attention.is_drawn, np.arange(0, length, DRAWN_SECONDS).tolist()):
-                own.append((min(start, length - DRAWN_SECONDS), start + DRAWN_SECONDS))
-            asked += [(stretch, detector) for stretch in own]
-        stretches = _merged(stretch for stretch, _ in asked)
-        if stretches and sum(min(end, length) - start for start, end in stretches) >= _WHOLE_FROM_SHARE * length:
-            stretches = [_WHOLE]
-        return {
-            (start, end): list(dict.fromkeys(d for own, d in asked if own[0] < end and start < own[1]))
-            for start, end in stretches
-        }
+        around = [
+            (part.start_seconds - _MARGIN_SECONDS, part.end_seconds + _MARGIN_SECONDS)
+            for part in wanted or ()
+            if part.stream == stream
+        ]
+        if wanted is None or (around and length <= _SHORT_SECONDS):
+            return [_WHOLE]
+        drawn = filter(detector.attention.is_drawn, np.arange(0, length, DRAWN_SECONDS).tolist())
+        own = _merged(around + [(min(start, length - DRAWN_SECONDS), start + DRAWN_SECONDS) for start in drawn])
+        is_most = own and sum(min(end, length) - start for start, end in own) >= _WHOLE_FROM_SHARE * length
+        return [_WHOLE] if is_most else own
 
     def _was_close(self, detector: str, part: Span | Look) -> bool:
         stretches = self._close.get((detector, part.stream), ())
@@ -204,7 +194,7 @@ def _merged(stretches: Iterable[Stretch]) -> list[Stretch]:
     """What stays apart is so far apart that no detector joins it in one span."""
     merged: list[Stretch] = []
     for start, end in sorted(stretches):
-        if merged and start <= merged[-1][1] + _APART_SECONDS:
+        if merged and start <= merged[-1][1] + APART_SECONDS:
             merged[-1] = (merged[-1][0], max(merged[-1][1], end))
         else:
             merged.append((max(0.0, start), end))

@@ -9,6 +9,7 @@ import numpy as np
 from deepsift.serving.backend import Backend
 from deepsift.transforms.common.record import Abstention, Record, Signal, Span
 from deepsift.transforms.detectors import heads
+from deepsift.transforms.detectors.attention import APART_SECONDS
 from deepsift.transforms.detectors.face.first_look import FaceFirstLook
 from deepsift.transforms.detectors.face.motion import frames_in_a_row
 from deepsift.transforms.detectors.face.samples import Sample, despite_grain, sample_of, span_signals
@@ -79,6 +80,7 @@ class FaceDetector(Detector):
             self._flips = (np.random.default_rng(_FLIP_SEED).random(2 * _NEIGHBOURS + 1) < 0.5).tolist()
         self._waiting: dict[Track, list[Sample]] = collections.defaultdict(list)
         self._latest: list[Sample] = []
+        self._last_seconds = 0.0
         self._scored: list[_Scored] = []
         self._withheld: set[str] = set()
         self._once_skipped: set[Track] = set()
@@ -87,6 +89,9 @@ class FaceDetector(Detector):
         return FaceFirstLook(self)
 
     def on_frame(self, scene: Scene) -> None:
+        if not self.attention.is_thorough and scene.seconds - self._last_seconds > APART_SECONDS:
+            self._score_tracks(list(self._waiting))  # no span may claim the seconds between two close looks
+        self._last_seconds = scene.seconds
         for sample in self._latest:
             if len(sample.crops) < len(self._flips):
                 sample.add(scene.picture)
@@ -127,7 +132,10 @@ class FaceDetector(Detector):
         return ["The face is small, which makes its score less reliable."] if is_small else []
 
     def _score_ended_tracks(self) -> None:
-        for track in [track for track in self._waiting if track.has_ended]:
+        self._score_tracks([track for track in self._waiting if track.has_ended])
+
+    def _score_tracks(self, tracks: list[Track]) -> None:
+        for track in tracks:
             waiting = self._waiting.pop(track)
             if track.is_confirmed and (track not in self._once_skipped or len(waiting) >= _FEWEST_BETWEEN_OBSTACLES):
                 self._score(track, waiting, waiting[-1].seconds + SECONDS_PER_SAMPLE)
