@@ -15,7 +15,7 @@ from deepsift.transforms.detectors.attention import Attention
 from deepsift.transforms.detectors.interface import Detector, Findings, FirstLook
 from deepsift.transforms.scanner import Scanner
 from deepsift.transforms.sources.upload import Upload
-from deepsift.transforms.verdicts.fusion import apply_policy
+from deepsift.transforms.verdicts.fusion import apply_policy, is_unsettled
 from deepsift.transforms.verdicts.policy import DetectorPolicy, Policy, Rule
 from deepsift.transforms.work import ScanSettings
 from tests import media
@@ -130,6 +130,14 @@ def test_a_first_look_never_flags_and_a_lowered_threshold_asks_for_a_close_one()
     assert (after.verdict, after.score) == ("inconclusive", None)
     assert after.abstentions == [Abstention("face", "needs_close_look")]
     assert apply_policy(after, POLICY) == before
+
+
+def test_a_long_track_that_is_faintly_suspect_is_sampled_and_then_settled_by_the_samples():
+    rules, bursts = POLICY.detectors["face"], first_looks([1.0] * 60)
+    assert len(Attention(rules).deserving(bursts, in_bursts=True)) == 3
+    for logit, expected in ((1.0, False), (2.6, True)):
+        mixed = [spans("face", [logit] * 60, 0)[at] if at % 20 < 2 else span for at, span in enumerate(bursts)]
+        assert is_unsettled("face", mixed, [Look("face", FIRST, 0, 1)], rules) == expected
 
 
 def test_a_gate_moves_with_the_threshold_and_opens_for_a_rule_that_it_cannot_see():

@@ -127,6 +127,8 @@ def is_unsettled(detector: str, spans: Sequence[Span], looks: Sequence[Look], ru
     found += [
         (run.reason, run.evidence - correction_for(len(spans))) for span in close for run in weigh_runs([span], rules)
     ]
+    # Several stand for their whole track.
+    found += [(run.reason, run.evidence) for run in weigh_runs(close, rules, ()) if len(run.spans) > min(RUN_LENGTHS)]
     return any(
         (rule := rules.by_reason[reason]).flags and rules.reaches(evidence, rule, NEAR_THRESHOLD)
         for reason, evidence in found

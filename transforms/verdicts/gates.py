@@ -9,6 +9,7 @@ from deepsift.transforms.verdicts.policy import DetectorPolicy, Rule
 
 _FAR_APART_SECONDS = 5.5  # then ten forged seconds may hold only one burst
 _UNSEEN_IN_BURSTS = 1 / 3  # of a close look's evidence, and so of the correction that it would have to overcome
+_SAMPLES_OF_A_TRACK = 3
 _LEAST_SEEN = 0.2  # of a rule's weight; a first look that measures less cannot stand in for it
 
 
@@ -25,7 +26,9 @@ def deserving(
     for run in weigh_runs(spans, rules, lengths):
         rule, evidence = rules.by_reason[run.reason], run.evidence + in_bursts * _UNSEEN_IN_BURSTS * run.correction
         if rule.flags and rules.reaches(evidence, rule, rule.gate * seen[run.reason]):
-            passed.update(map(id, run.spans))
+            # Of a long track that ranks high only as a whole, a few close looks show whether the rest needs one.
+            step = len(run.spans) // _SAMPLES_OF_A_TRACK if in_bursts and len(run.spans) > max(lengths) else 1
+            passed.update(map(id, run.spans[step // 2 :: step]))
     return [span for span in spans if id(span) in passed]
 
 
