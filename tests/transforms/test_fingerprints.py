@@ -135,6 +135,12 @@ def test_a_voice_over_black_frames_is_known_by_its_sound(print_of):
     assert relation(print_of(replace(voice, frames=[])), print_of(voice)) == (True, True)
 
 
+def test_a_video_with_unseen_seconds_is_never_covered(clip, tmp_path):
+    times = [number / 25 + 2 * (number >= 40) for number in range(len(clip.frames))]
+    gapped = fingerprint(media.write(tmp_path / "gap.mp4", clip.frames, times=times), thorough=True)
+    assert relation(gapped, gapped) == (True, False)
+
+
 def test_ten_seconds_take_two_kilobytes(clip, print_of):
     assert 1000 < len(print_of(joined(*[clip] * 3).between(0, 10))) <= 2000
 

@@ -18,7 +18,7 @@ _SHOT_SECONDS = 1.5  # a shorter one at either end may be trimmed away
 _LONG_SECONDS = 8  # more than an intro, and enough of a forgery whatever its length
 _SAME_PICTURE = 0.15  # the share of differing bits up to which the picture's changes need no keyframe to back them
 _RESEMBLING = {Kind.SOUND: 0.2, Kind.PICTURE: 0.14, Kind.FACE: 0.2}  # shares of differing bits
-_SAME_FRAME_SECONDS = 0.15
+_SAME_FRAME_SECONDS, _LONGEST_GAP_SECONDS = 0.15, 1.0
 _LEAST_INSIDE = 0.7  # of the known blobs, which a crop must keep
 _STILL_APPEARANCE = 0.06  # how far a face may differ in a still, where no motion backs it
 
@@ -47,7 +47,7 @@ def compare(
     if not query or not known:
         return None
     if query == known and known.is_whole:
-        return Match(0, query.seconds, 0, known.seconds, is_copy=True, is_covered=True, distance=0)
+        return Match(0, query.seconds, 0, known.seconds, is_copy=True, is_covered=_is_all_seen(query), distance=0)
     if not (pair := paired(query, known)):
         return None
     flagged = [segment for segment in flagged if segment.signal is None and segment.branch not in untouched]
@@ -117,7 +117,7 @@ def _holds_each_part(pair: Pair, suspects: set[str], untouched: set[str]) -> boo
 
 def _is_covered(pair: Pair) -> bool:
     first, last = pair.query_ends
-    if not (pair.query.is_whole and pair.start - SLACK_SECONDS <= first and last <= pair.end + SLACK_SECONDS):
+    if not (_is_all_seen(pair.query) and pair.start - SLACK_SECONDS <= first and last <= pair.end + SLACK_SECONDS):
         return False
     for kind, part in pair.parts.items():
         steps = joined(part.query)
@@ -135,6 +135,13 @@ def _is_covered(pair: Pair) -> bool:
     has_the_faces = is_seen(pair.shared(Kind.FACE).known, Kind.FACE)  # a swap can hide a face from the search
     has_picture = _has(pair.query, Kind.PICTURE) or pair.query.of(Kind.FACE)
     return not has_picture or (_is_same_picture(pair) and has_the_faces and not is_added_to)
+
+
+def _is_all_seen(fingerprint: Fingerprint) -> bool:
+    """A first look skips frames of a long video, and anything could be in those."""
+    ends = [run.seconds[[0, -1]] for run in fingerprint.of(Kind.PICTURE)]
+    gaps = np.diff(np.concatenate([[0], *ends, [fingerprint.seconds]]))[::2] if ends else np.zeros(1)
+    return fingerprint.is_whole and bool(gaps.max() <= _LONGEST_GAP_SECONDS)
 
 
 def _has(fingerprint: Fingerprint, kind: Kind) -> bool:
