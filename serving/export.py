@@ -59,7 +59,8 @@ def export_onnx(
             do_constant_folding=False,
             keep_initializers_as_inputs=True,
         )
-    model = onnx.load_from_string(buffer.getvalue())
+    with buffer:
+        model = onnx.load_from_string(buffer.getvalue())
     del model.graph.input[len(example) :]
     if storage != Storage.SINGLE:
         _store_matrices(model.graph, storage)

@@ -11,6 +11,7 @@ import numpy as np
 from deepsift.serving.bundle import Bundle
 from deepsift.serving.cache import cached_file
 from deepsift.serving.errors import ModelError
+from deepsift.serving.pretrained import converted
 from deepsift.serving.runtime import open_session
 
 _QUANTISER = "deepsift.serving.quantiser"
@@ -29,7 +30,9 @@ def in_integers(bundle: Bundle, name: str, *, signed: bool) -> Path | bytes:
     def convert() -> bytes:
         # In a process of its own, which takes its hundreds of megabytes with it.
         command = [sys.executable, "-P", "-m", _QUANTISER, kind]
-        done = subprocess.run(command, input=bundle.onnx(name), capture_output=True)
+        if source := bundle.pretrained.get(name):  # a large one, of which neither process then holds a copy
+            command.append(str(converted(source)))
+        done = subprocess.run(command, input=b"" if source else bundle.onnx(name), capture_output=True)
         if done.returncode:
             reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"status {done.returncode}"
             raise ModelError(f"cannot convert the bundle's {name} for the CPU: {reason}")

@@ -50,7 +50,7 @@ class _Graph:
         return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString())
 
 
-def quantised(model: bytes, kind: str) -> bytes:
+def quantised(model: Path | bytes, kind: str) -> bytes:
     """`kind` is the weights' type, `int8` or `uint8`."""
     with tempfile.TemporaryDirectory() as folder:
         unpack(model, path := Path(folder, "folded.onnx"), "folded.weights")
@@ -116,4 +116,4 @@ def _add_rotated_product(graph: _Graph, tokens: str, weights: NDArray[Any], kind
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(quantised(sys.stdin.buffer.read(), sys.argv[1]))
+    sys.stdout.buffer.write(quantised(Path(sys.argv[2]) if sys.argv[2:] else sys.stdin.buffer.read(), sys.argv[1]))
