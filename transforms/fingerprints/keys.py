@@ -31,7 +31,7 @@ def varied(codes: Array, kind: Kind, variant: int) -> Array:
     """The bits that are compared, from the lowest on."""
     if kind == Kind.SOUND:  # the outer bands are there to be shifted in
         return codes >> 2 + variant & COMPARED[kind]
-    return codes >> 1 ^ variant * _MIRRORS[kind]
+    return np.asarray(codes >> 1 ^ variant * _MIRRORS[kind])
 
 
 def run_keys(fingerprint: Fingerprint, kind: Kind, variant: int = 0) -> tuple[Array, Array]:
