@@ -30,7 +30,7 @@ _STEPS_APART, _HALF_BITS = 2, KEY_BITS // 2
 def varied(codes: Array, kind: Kind, variant: int) -> Array:
     """The bits that are compared, from the lowest on."""
     if kind == Kind.SOUND:  # the outer bands are there to be shifted in
-        return codes >> 2 + variant & COMPARED[kind]
+        return np.asarray(codes >> 2 + variant & COMPARED[kind])
     return np.asarray(codes >> 1 ^ variant * _MIRRORS[kind])
 
 
