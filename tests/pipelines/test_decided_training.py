@@ -19,11 +19,12 @@ from deepsift.training.decisions.features import Described, Describer
 from deepsift.training.decisions.fitting import Case, learn
 from deepsift.training.decisions.trial import improved
 from deepsift.training.labels import Example, LabelsError
-from deepsift.transforms.bundles import load_bundle
+from deepsift.transforms.bundles import load_bundle, save_bundle
 from deepsift.transforms.common.record import Attribute
 from deepsift.transforms.results.decisions import Decision, add_decisions
 from deepsift.transforms.results.writer import write_records
 from deepsift.transforms.verdicts.policy import Policy
+from deepsift.transforms.work import model_version
 from tests import media
 from tests.records import NOON, POLICY, bundle_with, judged, spans
 
@@ -87,6 +88,24 @@ def test_a_bundle_that_is_no_better_or_worse_is_refused():
     seen = [replace(case, is_new=not case.example.is_fake) for case in cases(12)]
     with pytest.raises(LabelsError, match=r"(?s)is worse.*3 of 3 before, and 0 now"):
         improved(bundle_with(2.5), [*seen, *barely], 0.01)
+    # One person's genuine uploads look like the forgeries.
+    alike = [replace(c, example=Example(Path(), False, "alike"), is_ordinary=True) for c in cases(12)[:3]]
+    with pytest.raises(LabelsError, match=r"(?s)is worse.*Ordinary uploads flagged: 0 of 103 before, and 3 now"):
+        improved(bundle_with(2.5), [*cases(12), *alike], 0.01)
+
+
+def test_calibrate_keeps_a_learnt_rule_and_leaves_it_a_share(tmp_path):
+    new, _ = improved(bundle_with(2.5), cases(12), 0.01)
+    save_bundle(new, str(tmp_path / "learnt"))
+    rows = [judged(str(n), x, model_version=model_version(new)) for n, x in enumerate(np.linspace(-1, 1, 60))]
+    write_records(str(tmp_path / "results"), rows)
+    (tmp_path / "labels.csv").write_text("\n".join(["uri,label", *(f"{row.uri},real" for row in rows)]))
+    options = ["--results", tmp_path / "results", "--models", tmp_path / "learnt", "--extrapolate"]
+    command("calibrate", tmp_path / "labels.csv", *options, "--output", tmp_path / "out")
+    before, after = (Policy.from_json(bundle.policy) for bundle in (new, load_bundle(str(tmp_path / "out"))))
+    was, now = (learnt_rules(policy)[PARTS[1]] for policy in (before, after))
+    assert replace(now, margin=was.margin) == was and now.margin == pytest.approx(was.margin)
+    assert after.detectors["speech"].threshold != 2.5 and after.detectors["speech"].by_reason["only"].margin > 0
 
 
 def test_which_uploads_teach_and_who_stays_together(tmp_path):
