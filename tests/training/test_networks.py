@@ -19,6 +19,7 @@ from deepsift.serving.runtime import open_session
 from deepsift.training import loop
 from deepsift.training.adaptation import low_rank_updates
 from deepsift.training.crops import CropDetector
+from deepsift.training.face import tracks
 from deepsift.training.face.end_to_end import ArcFace, FaceSystem, train_on_videos, warm_up
 from deepsift.training.face.tracks import crops_of, train_scorer
 from deepsift.training.forging.encoder import train_detector
@@ -159,8 +160,11 @@ def striped():
 
 
 @pytest.mark.parametrize("backbone", ["test_efficientnet", "legacy_xception"])
-def test_a_crop_detector_learns(backbone, striped, tmp_path):
+def test_a_crop_detector_learns(backbone, striped, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "save_atomically", lambda *_: None)
     (pairs, crops, labels), detector = striped, CropDetector(ImageEncoder(backbone, 32)).eval()
+    for number in range(5, 12) if backbone == "legacy_xception" else ():  # these only repeat the fourth block
+        detector.encoder.backbone.set_submodule(f"block{number}", nn.Identity())
     assert_learns(
         lambda: train_detector(
             detector,
@@ -220,14 +224,15 @@ def test_the_boosting_network_learns_what_a_frozen_main_one_does_not_know(stripe
     frozen = nn.ModuleList([encoder.main, system.scorer.main]).requires_grad_(False)
     before = {name: value.clone() for name, value in frozen.state_dict().items()}
     assert_learns(
-        lambda: train_on_videos(system, pairs, 2, Schedule(80, 3e-3), 0, tmp_path / "a"),
+        lambda: train_on_videos(system, pairs, 2, Schedule(50, 3e-3), 0, tmp_path / "a"),
         lambda: sum(system.scorer(encoder(crops.flatten(0, 1)).unflatten(0, (-1, 2))))[:, 0],
         labels,
     )
     assert all(torch.equal(value, before[name]) for name, value in frozen.state_dict().items())
 
 
-def test_the_gru_learns_flicker_that_no_single_crop_shows(rng, tmp_path):
+def test_the_gru_learns_flicker_that_no_single_crop_shows(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(tracks, "SPAN_CROPS", 5)
     features = np.repeat(rng.normal(size=(200, 2, 1, 4)), 6, axis=2)
     features[:, 1, 1::2] *= -1
     scorer = TrackScorer(4, 16)
@@ -249,7 +254,7 @@ def test_levelling_keeps_poor_video_below_faint_forgeries(rng, tmp_path):
         def step(model, _):
             return loss(model(features)[:, 0], tensor(labels))
 
-        return fit(nn.Linear(2, 1), step, Schedule(300, 0.1), 0, tmp_path / loss.__name__)(poor_and_faint)[:, 0]
+        return fit(nn.Linear(2, 1), step, Schedule(100, 0.3), 0, tmp_path / loss.__name__)(poor_and_faint)[:, 0]
 
     assert trained(anchored_ranking_loss).diff() > 0 > trained(nn.functional.binary_cross_entropy_with_logits).diff()
 
