@@ -1,6 +1,8 @@
 """Evaluate, train, calibrate and rescore, on generated uploads."""
 
 import json
+import sys
+from argparse import Namespace
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +10,9 @@ import pytest
 
 from deepsift.pipelines.arguments import build_parser
 from deepsift.pipelines.commands import learning
-from deepsift.training import reconstruction
+from deepsift.serving import backend
+from deepsift.training import loop, reconstruction
+from deepsift.training.face import end_to_end
 from deepsift.training.face.recipe import FaceRecipe
 from deepsift.training.labels import LabelsError, read_labels
 from deepsift.training.lip.recipe import LipRecipe
@@ -47,17 +51,38 @@ def labels(tmp_path_factory):
     return folder / "labels.csv"
 
 
-def test_evaluate_calibrate_and_rescore(labels, tmp_path):
-    shown = run("evaluate", labels, "--output", tmp_path, "--workers", 1, "--thorough").stdout
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs a command in this process, which has imported its libraries already, and gives what it printed."""
+
+    def printed(*words):
+        monkeypatch.setattr(sys, "argv", ["deepsift", *map(str, words)])
+        assert getattr(learning, words[0])(build_parser().parse_args(sys.argv[1:], Namespace(beam_options=[]))) == 0
+        return capsys.readouterr().out
+
+    return printed
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    """Shared, so that the faces and the speech of each clip are found once. Checkpoints have a test of their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "save_atomically", lambda *_: None)
+        patch.setattr(backend, "_LARGE_BYTES", 2**40)  # or the cache would keep a copy of each network
+        yield tmp_path_factory.mktemp("work")
+
+
+def test_evaluate_calibrate_and_rescore(labels, tmp_path, command):
+    shown = command("evaluate", labels, "--output", tmp_path, "--workers", 1, "--thorough")
     rows = {(row["score"], row["value"]): row for row in json.loads((tmp_path / "metrics.json").read_text())["metrics"]}
     assert (rows["overall", "all"]["real"], rows["face", "tool1"]["fake"]) == (8, 4)
     assert f"{rows['speech', 'all']['auc']:.3f}" in shown and "auc" in rows["speech_cnn", "all"]
     assert {path.stem for path in tmp_path.glob("*.png")} == {"roc", "det", "precision_recall", "calibration"}
 
     results, bundle = tmp_path / "results", tmp_path / "bundle"
-    assert "scanned" not in run("evaluate", labels, "--results", results, "--output", tmp_path / "again").stdout
+    assert "scanned" not in command("evaluate", labels, "--results", results, "--output", tmp_path / "again")
     assert (tmp_path / "again/metrics.json").read_text() == (tmp_path / "metrics.json").read_text()
-    shown = run("calibrate", labels, "--results", results, "--output", bundle, "--workers", 1, "--extrapolate").stdout
+    shown = command("calibrate", labels, "--results", results, "--output", bundle, "--workers", 1, "--extrapolate")
     assert "0 scanned" in shown and "cross-validated" in shown and "8 genuine uploads are too few" in shown
     assert "Rescored 16" in run("rescore", results, "--models", bundle).stdout
     assert {row["verdict"] for row in read_results(results).to_pylist() if "forged" not in row["uri"]} == {
@@ -81,18 +106,16 @@ def stored(tmp_path_factory):
 
 
 @pytest.fixture
-def on_stored(stored, tmp_path, capsys):
+def on_stored(stored, tmp_path, command):
     """Runs a command on the stored rows with these lines of labels, and gives what it printed."""
 
-    def command(name, lines, *options, header="uri,label"):
+    def with_labels(name, lines, *options, header="uri,label"):
         (tmp_path / "labels.csv").write_text("\n".join([header, *lines]))
         given = [name, tmp_path / "labels.csv", "--output", tmp_path / "out", *options]
         given += ["--results", stored[0] / "results", "--models", stored[0] / "bundle"]
-        arguments = build_parser().parse_args(list(map(str, given)))
-        getattr(learning, name)(arguments)
-        return capsys.readouterr().out
+        return command(*given)
 
-    return command
+    return with_labels
 
 
 def genuine(rows, *more):
@@ -142,9 +165,9 @@ def test_a_label_without_a_row_or_an_original_is_named(line, on_stored):
         on_stored("evaluate", ["/uploads/0,real,", line], header="uri,label,content_sha256")
 
 
-def test_fine_tuning_one_detector_keeps_the_others(labels, tmp_path, scan):
+def test_fine_tuning_one_detector_keeps_the_others(labels, work, tmp_path, scan, command):
     options = ["--models", "starter", "--branch", "face", "--effort", 0.001, "--held-out", 0.4]
-    shown = run("train", labels, "--output", tmp_path / "bundle", *options).stdout
+    shown = command("train", labels, "--output", tmp_path / "bundle", "--work-dir", work, *options)
     starter, tuned = load_bundle(), load_bundle(str(tmp_path / "bundle"))
     assert {name for name in starter.weights if tuned.checksum(name) != starter.checksum(name)} == {
         "face_encoder",
@@ -152,13 +175,18 @@ def test_fine_tuning_one_detector_keeps_the_others(labels, tmp_path, scan):
         "face_transformer",
     }
     assert " before, " in shown and "--branch face" in tuned.card and "Seed 0" in tuned.card
-    assert scan(media.SAMPLE, str(tmp_path / "bundle")).speech_score == scan(media.SAMPLE).speech_score
+    clip = labels.with_name("0.mp4")
+    score = scan(clip, detectors=["speech"], thorough=True).speech_score
+    assert score and scan(clip, str(tmp_path / "bundle"), thorough=True).speech_score == score
 
 
 @pytest.mark.parametrize("preset", ["gpu", "paper"])
-def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path, scan, talking_clip, monkeypatch):
+def test_a_preset_trains_at_full_size_exports_and_scans(
+    preset, labels, work, tmp_path, scan, talking_clip, monkeypatch
+):
     # The autoencoders take seconds for each picture, and have a test of their own.
     monkeypatch.setattr(reconstruction, "reconstruct", lambda name, images, noise: images // 16 * 16)
+    monkeypatch.setattr(end_to_end, "TRACK_CROPS", 2)
     of, recipe = Recipe.of, replace(PRESETS[preset], effort=1e-4, pretrained=False)
     smaller = {
         FaceRecipe: {"batch": 2},
@@ -167,7 +195,7 @@ def test_a_preset_trains_at_full_size_exports_and_scans(preset, labels, tmp_path
     }
     monkeypatch.setattr(Recipe, "of", lambda *given: replace(own := of(*given), **smaller.get(type(own), {})))
     examples = read_labels([labels])
-    plan = TrainingPlan(examples[:-2], examples[-2:], recipe, None, Workspace(tmp_path), 0)
+    plan = TrainingPlan(examples[:-2], examples[-2:], recipe, None, Workspace(work), 0)
     bundle, _ = train_bundle(plan, None if preset == "gpu" else ["face", "speech", "lip"])
     save_bundle(bundle, str(tmp_path / "bundle"))
     record = scan(talking_clip, str(tmp_path / "bundle"))
