@@ -68,7 +68,8 @@ def lessons_of(decided: Decided, group_by: str) -> list[Lesson]:
             uri=record.uri,
             content_sha256=record.content_sha256 or "",
         )
-        lessons.append(Lesson(example, copies[item], not found or item in ordinary, found and found.decided_at))
+        decided_at = found.decided_at if found else None
+        lessons.append(Lesson(example, copies[item], not found or item in ordinary, decided_at))
     return lessons
 
 

@@ -88,8 +88,7 @@ def _tracks(case: Case, part: Part) -> Iterator[_Track]:
     for span, features in case.spans_in(part):
         by_track[span.stream, span.track].append((with_logit(span, None), features))
     for pairs in by_track.values():
-        spans, features = zip(*pairs, strict=True)
-        yield _Track(case, part, np.mean(features, axis=0), mean_logits(spans))
+        yield _Track(case, part, np.mean([x for _, x in pairs], axis=0), mean_logits([span for span, _ in pairs]))
 
 
 def _fit(
@@ -97,7 +96,8 @@ def _fit(
 ) -> tuple[Learnt, dict[_Track, float]]:
     """With each track's strength. That and the thresholds come from heads that never saw the track's group."""
     fold_of = {cases[at]: n for n, (_, held) in enumerate(folds_of([case.example for case in cases])) for at in held}
-    heads, rules, strengths = {}, {}, {}
+    heads, rules = {}, {}
+    strengths: dict[_Track, float] = {}
     for detector in dict.fromkeys(track.part.detector for track in tracks):
         own = [track for track in tracks if track.part.detector == detector]
         sides = [[track for track in own if fold_of[track.case] != fold] for fold in range(FOLDS)]

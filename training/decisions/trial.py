@@ -33,12 +33,12 @@ _Reasons = Mapping[Part, Collection[str]]  # for which one upload is flagged
 
 
 class _Change(NamedTuple):
-    count: int
+    uploads: int
     before: int  # how many are flagged
     after: int
 
     def __str__(self) -> str:
-        return f"{self.before:,} of {self.count:,} before, and {self.after:,} now"
+        return f"{self.before:,} of {self.uploads:,} before, and {self.after:,} now"
 
 
 def improved(old: Bundle, cases: Sequence[Case], false_alarm_rate: float) -> tuple[Bundle, list[str]]:
@@ -88,7 +88,7 @@ def improved(old: Bundle, cases: Sequence[Case], false_alarm_rate: float) -> tup
     ]
     if chosen := [case for case in compared if not case.example.is_fake and not case.is_ordinary]:
         lines.append(f"Genuine uploads from the queue flagged: {change(chosen, before, kept)}")
-    more_alarms = stats.binom.sf(alarms.after - alarms.before - 1, alarms.count, false_alarm_rate * LEARNT_SHARE / 2)
+    more_alarms = stats.binom.sf(alarms.after - alarms.before - 1, alarms.uploads, false_alarm_rate * LEARNT_SHARE / 2)
     if caught_now.after < caught_now.before or more_alarms < _LEAST_CHANCE:
         raise LabelsError("\n  ".join(["no bundle was written, since the new one is worse:", *lines, *notes]))
     heads = sorted({part.detector for part in kept})
