@@ -92,9 +92,9 @@ class FaceDetector(Detector):
         if not self.attention.is_thorough and scene.seconds - self._last_seconds > APART_SECONDS:
             self._score_tracks(list(self._waiting))  # no span may claim the seconds between two close looks
         self._last_seconds = scene.seconds
-        for sample in self._latest:
-            if len(sample.crops) < len(self._flips):
-                sample.add(scene.picture)
+        for latest in self._latest:
+            if len(latest.crops) < len(self._flips):
+                latest.add(scene.picture)
         if not scene.is_sampled:
             return
         faces, self._latest = scene.faces, []

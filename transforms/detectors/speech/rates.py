@@ -117,4 +117,4 @@ def _grid() -> tuple[Array, Array, Array]:
 
 
 def _axis(highest: float) -> Array:
-    return np.exp(np.arange(np.log(_SLOWEST), np.log(highest), _STEP))
+    return np.asarray(np.exp(np.arange(np.log(_SLOWEST), np.log(highest), _STEP)))
