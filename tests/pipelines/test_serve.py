@@ -147,7 +147,7 @@ def test_the_answer_is_the_stored_record_and_repeats_make_no_second_row(shared):
     assert others == [first] * 5 and shared.scan(iter([photo(2)[:9], photo(2)[9:]]), **query) == first
     (row,) = shared.rows(first["uri"])
     assert (row["status"], row["content_sha256"]) == ("ok", hashlib.sha256(photo(2)).hexdigest())
-    assert row.keys() == first.keys() and row["uri"].endswith(query["name"])
+    assert row.keys() - {"fingerprint"} == first.keys() and row["uri"].endswith(query["name"])
     assert [pair["value"] for pair in row["attributes"]][1:] == ["a=b", "1", "2"] and "Ab1" not in json.dumps(first)
     compact(str(shared.output))
     assert shared.get(f"/v1/scans/{first['scan_id']}").json() == first == shared.scan(photo(2), **query)

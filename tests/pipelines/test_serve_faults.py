@@ -31,7 +31,8 @@ def scans(tmp_path, monkeypatch, tries):
 
     monkeypatch.setattr(module, "Workers", lambda *_, **__: SimpleNamespace(submit=submit, are_busy=False))
     monkeypatch.setattr(module, "RETRY_SECONDS", 0.001)
-    job = SimpleNamespace(output=str(tmp_path), settings=ScanSettings(), work=Work.of(ScanSettings(), load_bundle()))
+    work = Work.of(ScanSettings(), load_bundle())
+    job = SimpleNamespace(output=str(tmp_path), settings=ScanSettings(), work=work, notify=None)
     return module.Scans(job, [], None)
 
 

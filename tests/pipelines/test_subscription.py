@@ -94,7 +94,7 @@ def test_the_whole_chain(gcs, bucket, subscription, triton, talking_clip, scan):
         "corrupt.mp4": "truncated",
         "gone.mp4": "not_found",
     }
-    row, local = rows["talking #1 [a].mp4"], scan(talking_clip)
+    row, local = rows["talking #1 [a].mp4"], scan(talking_clip, thorough=False)
     assert row["source_version"] == clip["objectGeneration"] and row["attributes"] == [
         {"key": "owner", "value": "team-7"}
     ]

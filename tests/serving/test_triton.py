@@ -108,7 +108,7 @@ def test_a_restart_in_mid_scan_loses_and_fails_nothing(triton, tmp_path, scan):
         triton.start()
         assert job.wait(120) == 0, job.stdout.read()
     scores = [row["score"] for row in by_name(stored_rows(tmp_path / "out")).values()]
-    assert scores == pytest.approx([scan(clip).score] * 12, abs=1e-3)
+    assert scores == pytest.approx([scan(clip, thorough=False).score] * 12, abs=1e-3)
 
 
 def test_a_lasting_outage_is_named_by_a_job_with_two_workers(triton, tmp_path):
