@@ -8,7 +8,6 @@ import contextlib
 import math
 from typing import BinaryIO
 
-import cv2
 import numpy as np
 
 from deepsift.transforms.common.arrays import Array, Image
@@ -23,6 +22,7 @@ _MESSAGES = {
 }
 _BLOCK, _STEP = 8, 36
 _ROWS = 256
+_TO_U = np.array([-0.147, -0.289, 0.436], np.float32)  # from red, green and blue
 _SIDES = range(256, 2049, _BLOCK)  # that a generator draws and the encoder takes
 _CHANCE = 1e-8  # that unmarked bits fit a message as well
 
@@ -40,8 +40,8 @@ def watermarked_by(file: BinaryIO) -> str | None:
 
 
 def _generator_of(image: Image) -> str | None:
-    for conversion in (cv2.COLOR_RGB2YUV, cv2.COLOR_BGR2YUV):  # some callers hand the encoder red for blue
-        votes = _votes(cv2.cvtColor(image, conversion)[..., 1])
+    for weights in _TO_U, _TO_U[::-1]:  # some callers hand the encoder red for blue
+        votes = _votes(np.rint(np.einsum("yxc,c->yx", image, weights) + 128))
         for name, message in _MESSAGES.items():
             if _fits(votes, np.unpackbits(np.frombuffer(message, np.uint8))):
                 return name
@@ -50,7 +50,7 @@ def _generator_of(image: Image) -> str | None:
 
 def _votes(plane: Array) -> Array:
     """From -1 for a block that holds 0, to 1."""
-    halved = 2 * cv2.resize(plane.astype(np.float32), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    halved = np.sum([plane[row::2, column::2] for row, column in np.ndindex(2, 2)], axis=0) / 2
     side = _BLOCK // 2
     largest = np.max([halved[row::side, column::side] for row, column in np.ndindex(side, side)][1:], axis=0)
     return np.asarray(-np.sin(2 * np.pi * largest.ravel() / _STEP))
