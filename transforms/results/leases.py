@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.05
 
 @contextlib.contextmanager
 def lease(output: str) -> Iterator[None]:
-    uri = f"{output}/{ERASURES}-{uuid.uuid4().hex}-{time.time():.0f}{_SUFFIX}"
+    uri = f"{output}/{ERASURES}-{uuid.uuid4().hex}-{int(time.time())}{_SUFFIX}"
     with contextlib.ExitStack() as stack:
         if storage.is_remote(output):
             storage.write_atomically(uri, b"")
