@@ -122,7 +122,7 @@ def _is_covered(pair: Pair) -> bool:
     for kind, part in pair.parts.items():
         steps = joined(part.query)
         unseen = ~steps["is_seen"] & (steps["is_active"] | (kind != Kind.SOUND))
-        most_unseen_seconds = 1.2 if kind == Kind.FACE else SLACK_SECONDS  # a face is searched for once a second
+        most_unseen_seconds = 1.2 if kind == Kind.FACE else SLACK_SECONDS  # a new face is searched for once a second
         if unseen.sum() * STEP_SECONDS[kind] > most_unseen_seconds or not is_seen(part.query, kind):
             return False
     if not agrees(pair.parts[Kind.SOUND], Kind.SOUND):

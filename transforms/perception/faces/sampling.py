@@ -8,7 +8,7 @@ SECONDS_PER_SAMPLE = 1 / 3
 BURST_SAMPLES = 2
 
 _INTO_BURST_SECONDS = (0.06, 0.35)  # two frames come before the first, and jitter needs that lag
-_BETWEEN_BURSTS_SECONDS = 0.9
+_BETWEEN_BURSTS_SECONDS = 0.3  # with longer gaps, a head that turns leaves its fingerprint's crop
 _EVERY_NTH = 10
 _USUAL_RATES = (20, 40)
 _LONGEST_GAP_SECONDS = 0.5  # what every tenth frame gives at 20 fps; the claimed rate may be wrong
