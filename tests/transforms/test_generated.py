@@ -71,6 +71,13 @@ def test_what_is_fixed_is_told_from_what_cycles():
     assert min(fixed.fixed, cycling.cycling) > 8 and max(fixed.cycling, cycling.fixed) < 3
 
 
+@pytest.mark.parametrize(("levels", "is_judged"), [(0.15, False), (0.6, True)])
+def test_a_wall_with_no_more_detail_than_a_codec_leaves_is_not_judged(levels, is_judged):
+    noise = np.random.default_rng(0).random((48, SIDE, SIDE, 1)).repeat(3, axis=3)
+    frames = (128 + levels * coarse_lattice(9)[..., None] + noise).astype(np.uint8)
+    assert bool(spectra(frames)) == is_judged
+
+
 def test_a_held_frame_is_judged_as_a_still():
     frame = scenery(0, 0.8 * coarse_lattice(9))
     held, still = native_lattice(spectra([frame] * 10)), native_lattice(spectra([frame]))

@@ -24,6 +24,7 @@ _ONE_CYCLE_IN = 3
 _STILL_WINDOW, _FRAME_WINDOW = (1536, 1536), (768, 1280)
 _NOISE_FLOOR, _UNCHANGED = 0.15, 0.001  # grey levels
 _TEXTURE_LEVELS = (0.05, 10.0)  # grey levels of fine detail
+_VIDEO_TEXTURE_LEVELS = (_NOISE_FLOOR, 10.0)  # a plain wall with less holds only the pattern of the codec's blocks
 _LEAST_TEXTURED_SHARE = 0.35
 _BLANK_FROM = 0.9  # of all pixels equal their neighbour
 _SHARP_FROM = 0.22  # the finest waves, against the detail at half the size
@@ -110,7 +111,8 @@ class FrameSums:
         contrasts = (helmert(len(means), full=True) / np.sqrt(len(means))).astype(np.float32)
         details = [fine_detail(layer, 5) for layer in np.tensordot(contrasts, means, 1)]
         details[1:] = [found for found in details[1:] if found[1].max() > _UNCHANGED**2]  # a held frame has no cycle
-        is_textured = cv2.inRange(details[0][1], *(np.array(level**2) for level in _TEXTURE_LEVELS))
+        levels = _TEXTURE_LEVELS if len(self) == 1 else _VIDEO_TEXTURE_LEVELS
+        is_textured = cv2.inRange(details[0][1], *(np.array(level**2) for level in levels))
         kept = (cell_means(is_textured) >= 255 * _LEAST_TEXTURED_SHARE).astype(np.float32)
         if kept.mean() < _LEAST_TEXTURED_SHARE or kept.sum() < FEWEST_CELLS / 2:
             return []
