@@ -1,6 +1,7 @@
 """Decisions and copies in the commands, the review and the report."""
 
 import re
+import time
 
 import pytest
 
@@ -114,6 +115,7 @@ def test_a_running_service_flags_copies_and_repeats(tmp_path, import_table, hook
         first = service.scan(photo(1), name="first")
         import_table(f"uri,decision\n{first['uri']},forged")
         again = wait_until(lambda: (row := service.scan(photo(1), name="first"))["verdict"] == "flagged" and row)
+        time.sleep(0.5)  # each worker keeps what it last read of the decisions for a moment
         copy = service.scan(photo(1), name="copy")
         assert copy["reasons"] == again["reasons"] == ["known_forgery"] and copy["score"] == first["score"]
         assert {"name": "copy_of", "value": first["uri"]} in copy["facts"] and "fingerprint" not in copy
