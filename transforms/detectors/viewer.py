@@ -73,13 +73,8 @@ class Viewer:
 
     @property
     def why_no_face(self) -> str | None:
-        return (
-            None
-            if self.tracks
-            else self._close_finder.why_no_face
-            if any(self._searched.values())
-            else self._first_finder.why_no_face
-        )
+        finder = self._close_finder if any(self._searched.values()) else self._first_finder
+        return None if self.tracks else finder.why_no_face
 
     def first_spans(self, detector: str) -> list[Span]:
         """Those that no close look has replaced."""
