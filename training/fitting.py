@@ -19,7 +19,7 @@ FEWEST_GENUINE = 5
 
 _FEWEST_FOR_FUSION = 20  # of each label
 _LEAST_TELLING_AUC = 0.7  # below it, the fakes were probably forged for another detector
-_USUAL_SCORE = 0.01
+_HIGH_QUANTILE, _HIGH_SCORE = 0.9, 0.03
 _RATE_IN_A_KIND = 2  # times the rate; a kind has fewer uploads to show it
 
 Spans = Sequence[Span]  # of one upload, in one detector
@@ -79,10 +79,13 @@ def _evidence(uploads: Sequence[Spans], rules: DetectorPolicy) -> Array:
 
 
 def _slope(threshold: float, genuine: Array, fakes: Array) -> float:
-    """Without fakes, the median genuine upload gets one score in every detector, so that their scores rank together."""
+    """Without fakes, the top tenth of genuine uploads starts at one score in every detector, so they rank together.
+
+    An upload gets its detectors' highest score. Matched at the median, one with a short tail would drown the others.
+    """
     if (fitted := _logistic_weights(genuine[:, None], fakes[:, None])) is not None:
         return float(fitted[0])
-    return -logit_of(_USUAL_SCORE) / max(1.0, threshold - float(np.median(genuine)))
+    return -logit_of(_HIGH_SCORE) / max(1.0, threshold - float(np.quantile(genuine, _HIGH_QUANTILE)))
 
 
 def _can_show(kind: Sequence[Spans], rate: float) -> bool:

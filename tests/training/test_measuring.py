@@ -179,14 +179,15 @@ def test_a_reason_with_a_long_tail_does_not_raise_the_threshold_of_another():
     assert [flagged_share(fresh, fitted, reason) for reason in "ab"] == pytest.approx([0.02, 0.02], abs=0.012)
 
 
-def test_detectors_with_different_tails_give_a_usual_upload_one_score():
+def test_detectors_with_different_tails_give_a_high_genuine_upload_one_score():
     rng, rows = np.random.default_rng(0), []
     for number in range(1000):
         judged = spans("face", [rng.exponential() ** 2]) + spans("speech", [rng.normal()])
         rows.append((Example(Path(), False, str(number)), record(spans=judged)))
     fitted = calibrate(POLICY, rows, 0.03).policy
     scored = [apply_policy(row, fitted) for _, row in rows]
-    assert np.median([(row.face_score, row.speech_score) for row in scored], axis=0) == pytest.approx(0.01, abs=0.001)
+    high = np.quantile([(row.face_score, row.speech_score) for row in scored], 0.9, axis=0)
+    assert high == pytest.approx(0.03, abs=0.003)
 
 
 def test_a_score_does_not_follow_the_size_of_the_face():
