@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from deepsift.serving.cache import cached_file
 from deepsift.serving.pretrained import Pretrained, download
-from deepsift.training.loop import device
+from deepsift.training.loop import device, fast_type
 from deepsift.transforms.common.arrays import Array
 
 _CHECKPOINT = "diffusion_pytorch_model.safetensors"
@@ -36,7 +36,7 @@ def reconstruct(name: str, images: Array, latent_noise: Array) -> Array:
     network = autoencoder(name)
     with torch.no_grad():
         pixels = torch.as_tensor(images, device=device()).permute(0, 3, 1, 2) / 127.5 - 1
-        latents = network.encode(pixels.to(network.dtype).contiguous(), return_dict=False)[0]
+        latents = network.encode(pixels.to(network.dtype), return_dict=False)[0]
         latents = latents if isinstance(latents, Tensor) else latents.mode()
         shares = torch.as_tensor(_MOST_NOISE[name] * latent_noise).to(latents).view(-1, 1, 1, 1)
         latents = latents + shares * latents.std(dim=(2, 3), keepdim=True) * torch.randn_like(latents)
@@ -53,7 +53,7 @@ def autoencoder(name: str) -> Any:
         if name == "tiny_flux"
         else _stable_diffusion(load_file(download(_STABLE_DIFFUSION[name], _CHECKPOINT)))
     )
-    return network.eval().cuda().bfloat16() if device().type == "cuda" else network.eval()
+    return nn.Module.to(network, device(), fast_type(), memory_format=torch.channels_last).eval()
 
 
 def _stable_diffusion(state: dict[str, Tensor]) -> Any:

@@ -44,10 +44,14 @@ def tensor(values: object) -> Tensor:
     return result.float() if result.is_floating_point() else result
 
 
-def fast_precision() -> torch.autocast:
+def fast_type() -> torch.dtype:
     """bfloat16 where the hardware has it. Emulated, it is slower than single precision."""
     native = torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device().type, torch.bfloat16, enabled=native)
+    return torch.bfloat16 if native else torch.float32
+
+
+def fast_precision() -> torch.autocast:
+    return torch.autocast(device().type, torch.bfloat16, enabled=fast_type() == torch.bfloat16)
 
 
 def fit(

@@ -3,7 +3,9 @@
 from torch import Tensor
 from torch.nn import functional
 
-_GENUINE_LEVEL, _MARGIN, _LEVEL_WEIGHT = -2.0, 1.5, 0.5
+from deepsift.transforms.common.signals import GENUINE_LEVEL
+
+_MARGIN, _LEVEL_WEIGHT = 1.5, 0.5
 
 
 def anchored_ranking_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -13,4 +15,4 @@ def anchored_ranking_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """
     genuine, forged = logits[labels == 0], logits[labels == 1]
     lifted = functional.softplus(genuine + _MARGIN - forged).mean()
-    return lifted + _LEVEL_WEIGHT * (genuine - _GENUINE_LEVEL).square().mean()
+    return lifted + _LEVEL_WEIGHT * (genuine - GENUINE_LEVEL).square().mean()

@@ -69,6 +69,8 @@ def work(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loop, "save_atomically", lambda *_: None)
         patch.setattr(backend, "_LARGE_BYTES", 2**40)  # or the cache would keep a copy of each network
+        # The autoencoders take seconds for each picture, and have a test of their own.
+        patch.setattr(reconstruction, "reconstruct", lambda name, images, noise: images // 16 * 16)
         yield tmp_path_factory.mktemp("work")
 
 
@@ -184,8 +186,6 @@ def test_fine_tuning_one_detector_keeps_the_others(labels, work, tmp_path, scan,
 def test_a_preset_trains_at_full_size_exports_and_scans(
     preset, labels, work, tmp_path, scan, talking_clip, monkeypatch
 ):
-    # The autoencoders take seconds for each picture, and have a test of their own.
-    monkeypatch.setattr(reconstruction, "reconstruct", lambda name, images, noise: images // 16 * 16)
     monkeypatch.setattr(end_to_end, "TRACK_CROPS", 2)
     of, recipe = Recipe.of, replace(PRESETS[preset], effort=1e-4, pretrained=False)
     smaller = {

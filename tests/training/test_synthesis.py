@@ -1,20 +1,27 @@
 """Synthetic forgeries differ from their originals by the forgery, and by nothing else."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import signal
 
+from deepsift.training.degrade import add_noise
+from deepsift.training.forging.beauty import beautified
+from deepsift.training.forging.corpus import FaceCorpus
 from deepsift.training.forging.faces import Face, cut_out
 from deepsift.training.forging.forgeries import FACE_KINDS, MOUTH_KINDS, Forger
 from deepsift.training.forging.pairs import PairMaker
+from deepsift.training.forging.polish import as_polished
 from deepsift.training.forging.regenerator import Regenerator
+from deepsift.training.labels import Example
 from deepsift.training.speech.codecs import CODECS, is_available, through_codec
 from deepsift.training.speech.degrade import degrade
 from deepsift.training.speech.store import remember_each
 from deepsift.training.speech.vocoders import VOCODERS
 from deepsift.training.workspace import Workspace
 from deepsift.transforms.perception.faces import topology
-from deepsift.transforms.perception.faces.locate import locate_faces
+from deepsift.transforms.perception.faces.locate import follow_face, locate_faces
 from tests import media
 
 
@@ -40,6 +47,32 @@ def test_both_sides_of_a_pair_are_degraded_alike(seed):
         frames, frames, None, np.random.default_rng(seed)
     )
     assert all(np.array_equal(one.crop(), other.crop()) for one, other in zip(pair.genuine, pair.forged, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_polished_video_keeps_its_landmarks_on_the_face_and_repeats_with_its_seed(seed):
+    frames = [face_in(media.portrait()).scaled(200 + 7 * seed)] * 2
+    first, again = (as_polished(frames, np.random.default_rng(seed)) for _ in range(2))
+    assert all(np.array_equal(one.image, other.image) for one, other in zip(first, again, strict=True))
+    found = follow_face(first[0].image, first[0].landmarks)
+    assert np.linalg.norm(found - first[0].landmarks, axis=1).mean() < 0.03 * first[0].pixels
+
+
+def test_a_beauty_filter_smooths_skin_and_moves_no_feature_of_a_forgers_source():
+    portrait, rng = face_in(media.portrait()).scaled(300), np.random.default_rng(0)
+    face = Face(add_noise(np.full_like(portrait.image, 128), 4, rng), portrait.landmarks)
+    x, y = face.landmarks[topology.NOSE_TIP].astype(int)
+    grains = [beautified(face, rng).image[y - 8 : y + 8, x - 8 : x + 8, 1].std() for _ in range(9)]
+    assert np.median(grains) < 2.5
+    assert all(np.array_equal(beautified(face, rng, restyles=False).landmarks, face.landmarks) for _ in range(9))
+
+
+def test_large_faces_are_drawn_more_often_when_they_are_asked_for():
+    face, rng = face_in(media.portrait()), np.random.default_rng(0)
+    examples = [Example(Path(name), False, name) for name in ("small", "large")]
+    corpus = FaceCorpus([[face.scaled(100)], [face.scaled(400)]], examples)
+    shares = [np.mean([corpus.draw_index(rng, pixels) for _ in range(400)]) for pixels in (0, 90, 300)]
+    assert shares == pytest.approx([0.5, 0.5, 0.875], abs=0.07)
 
 
 @pytest.mark.parametrize("name", ["griffin_lim", "world", "linear_prediction"])

@@ -193,16 +193,27 @@ def test_a_face_that_is_too_poor_is_listed_but_gets_no_score(spoil, reason, tmp_
     assert [face.score for face in record.faces] == [None]
 
 
-def test_one_odd_crop_does_not_count_but_half_of_a_long_span_does():
-    class Models:
-        def run(self, name, **inputs):
-            values = next(iter(inputs.values()))
-            return {"face_encoder": {"features": values}, "face_track": {}, "face_transformer": {"logit": values}}[name]
+class Echo:
+    """Models for crops that are their own logits."""
 
+    def run(self, name, **inputs):
+        values = next(iter(inputs.values()))
+        return {"face_encoder": {"features": values}, "face_track": {}, "face_transformer": {"logit": values}}[name]
+
+
+def test_one_odd_crop_does_not_count_but_half_of_a_long_span_does():
     def logit(*by_crop):
-        return logit_of(score_crops(np.array(by_crop, float)[:, None], Models(), {"face_pooling": "least"})[0].score)
+        return logit_of(score_crops(np.array(by_crop, float)[:, None], Echo(), {"face_pooling": "least"})[0].score)
 
     assert [logit(*[0] * 9, 8, 0, 0), logit(*[0] * 8, *[8] * 8)] == pytest.approx([0, 4])
+
+
+def test_a_small_face_counts_by_its_area_but_not_in_an_earlier_bundle():
+    def logit(pixels, **settings):
+        return logit_of(score_crops(np.full((2, 1), 6.0), Echo(), settings, face_pixels=pixels)[0].score)
+
+    assert [logit(pixels, face_full_pixels=160) for pixels in (80, 160, 400)] == pytest.approx([0, 6, 6])
+    assert logit(80) == pytest.approx(6)
 
 
 def test_augmentation_is_seeded_and_has_its_own_version(scan, talking_clip):

@@ -47,6 +47,6 @@ def _scanned(path: Path, models: Backend, settings: Mapping[str, Any]) -> list[S
 
 
 def _scored(track: Sequence[Face], models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
-    signals = score_crops(np.array([face.crop() for face in track]), models, settings)
+    signals = score_crops(np.array([face.crop() for face in track]), models, settings, face_pixels=track[0].pixels)
     close_ups = [close_up_of(number, face.image, face.landmarks, None, settings) for number, face in enumerate(track)]
     return signals + close_up_signals(close_ups, models, settings)

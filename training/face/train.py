@@ -30,6 +30,8 @@ from deepsift.transforms.perception.faces.crops import FACE_PIXELS, face_square
 from deepsift.transforms.verdicts.policy import Rule
 
 _VALIDATION_SHARE = 0.25  # of what is learnt from: the paper's 3:1:1 split
+_CLOSE_UP_SHARE = 0.35
+_FULL_PIXELS = 160  # a smaller face counts for less, if its networks hold genuine crops at one level
 
 
 def train(plan: TrainingPlan) -> TrainedDetector:
@@ -65,11 +67,13 @@ def train(plan: TrainingPlan) -> TrainedDetector:
     held_out = PairMaker(*corpora(plan, plan.held_out, "face"), pairs.forger, FACE_KINDS)
     # No threshold can allow for the noise of signals that the held-out examples lack. `calibrate` can add them later.
     has_motion = len(held_out.labelled_fakes) > 0 and not any(is_still(example.path) for example in held_out.examples)
+    settings: dict[str, Any] = {"face_pooling": "least", "face_full_pixels": 0 if recipe.end_to_end else _FULL_PIXELS}
+    settings |= {} if base_encoder else {"face_close_ups": True}
     return TrainedDetector(
         weights,
         _rules(pairs, MediaType.VIDEO, has_motion),
         held_out_examples(plan, held_out),
-        settings={"face_pooling": "least"} | ({} if base_encoder else {"face_close_ups": True}),
+        settings=settings,
         image_rules=_rules(pairs, MediaType.IMAGE, has_motion),
     )
 
@@ -90,7 +94,9 @@ def _train_transformer(plan: TrainingPlan, pairs: PairMaker) -> Weights:
     )
 
     def teach(detector: CropDetector) -> None:
-        train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.transformer, plan.seed, checkpoint)
+        train_detector(
+            detector, pairs, face_square, FACE_PIXELS, recipe.transformer, plan.seed, checkpoint, _CLOSE_UP_SHARE
+        )
 
     return train_transformer(plan, name, FaceTransformer, FACE_PIXELS, teach, **arguments)
 
@@ -112,7 +118,7 @@ def _train_in_stages(plan: TrainingPlan, pairs: PairMaker, encoder: ImageEncoder
         {name: torch.cat([getattr(head, name) for head in heads]) for name in ("weight", "bias")}
     )
     checkpoint = workspace.path("face_encoder", inputs)
-    train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.encoder, plan.seed, checkpoint)
+    train_detector(detector, pairs, face_square, FACE_PIXELS, recipe.encoder, plan.seed, checkpoint, _CLOSE_UP_SHARE)
     inputs.append(recipe.track_pairs)
     for family, head in enumerate(heads):
         head.load_state_dict({name: values[[family]] for name, values in detector.verdict[1].state_dict().items()})

@@ -17,6 +17,7 @@ from deepsift.transforms.perception.faces.crops import face_square
 
 _MOST_WEIGHT_OF_A_GROUP = 30  # in stills: a speaker with a thousand clips is still one face
 _DONOR_CANDIDATES = 200
+_DRAWS_FOR_SIZE = 3
 _POSE_POINTS = topology.JAW + topology.NOSE + topology.OUTER_EYE_CORNERS + topology.INNER_LIPS
 
 
@@ -36,12 +37,15 @@ class FaceCorpus:
         ]
         self._cumulative = np.cumsum(balanced_weights(weights, [example.dataset for example in examples]))
         self._poses = np.array([_pose(track[0]) for track in tracks])
+        self._pixels = np.array([track[0].pixels for track in tracks])
 
     def __len__(self) -> int:
         return len(self.tracks)
 
-    def draw_index(self, rng: Random) -> int:
-        return int(np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1]))
+    def draw_index(self, rng: Random, pixels: float = 0) -> int:
+        """Of a few draws, the first whose face has that many pixels, or else the largest."""
+        drawn = np.searchsorted(self._cumulative, rng.random(_DRAWS_FOR_SIZE if pixels else 1) * self._cumulative[-1])
+        return int(drawn[np.minimum(self._pixels[drawn], pixels).argmax()])
 
     def donor_for(self, index: int, rng: Random) -> Face:
         """Another person's face in a like pose."""

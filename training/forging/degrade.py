@@ -35,7 +35,7 @@ def as_filmed(frames: Sequence[Face], rng: Random) -> list[Face]:
 def as_uploaded(frames: Sequence[Face], rng: Random) -> list[Face]:
     """Scaling, filtering and compression: what happens afterwards."""
     scale = min(1.0, np.interp(rng.random(), [0, 0.1, 0.5, 0.8, 1], [56, 90, 150, 224, 300]) / frames[0].pixels)
-    size = _even_size(frames[0].image, scale)
+    size = even_size(frames[0].image, scale)
     shrinking = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_LANCZOS4], p=[0.6, 0.2, 0.2]))
     images = [cv2.resize(frame.image, size, interpolation=shrinking) for frame in frames]
     seed = rng.integers(2**32)
@@ -43,9 +43,9 @@ def as_uploaded(frames: Sequence[Face], rng: Random) -> list[Face]:
         images = [_crisp(image, np.random.default_rng(seed + 1)) for image in images]
     images = _compress([filtered(image, np.random.default_rng(seed)) for image in images], rng)
     if rng.random() < 0.2:  # enlarged and uploaded again
-        size = _even_size(images[0], max(1.0, 200 / (scale * frames[0].pixels)))
+        size = even_size(images[0], max(1.0, 200 / (scale * frames[0].pixels)))
         images = _compress([cv2.resize(image, size, interpolation=cv2.INTER_CUBIC) for image in images], rng)
-    return _with_landmarks(images, frames)
+    return with_landmarks(images, frames)
 
 
 def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
@@ -54,30 +54,30 @@ def as_streamed(frames: Sequence[Face], rng: Random) -> list[Face]:
     The face then looks softer and more ghostly than its surroundings, just as a forged one does.
     """
     scale = min(1.0, np.exp(rng.uniform(np.log(56), np.log(200))) / frames[0].pixels)
-    size = _even_size(frames[0].image, scale)
+    size = even_size(frames[0].image, scale)
     shrinking = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR], p=[0.8, 0.2]))
     images = [cv2.resize(frame.image, size, interpolation=shrinking) for frame in frames]
-    moves = _head_movement(frames[0].landmarks * scale, images[0].shape, rng)
+    moves = head_movement(frames[0].landmarks * scale, images[0].shape, rng)
     if rng.random() < 0.4:  # an open shutter
         images = [
-            to_bytes(np.mean([_displaced(i, moves * t) for t in (-0.4, -0.13, 0.13, 0.4)], axis=0)) for i in images
+            to_bytes(np.mean([displaced(i, moves * t) for t in (-0.4, -0.13, 0.13, 0.4)], axis=0)) for i in images
         ]
     quantiser, key_frame_gain = round(rng.uniform(25, 37)), rng.uniform(1.4, 3)
-    earlier = [_displaced(images[0], moves * t) for t in (2, 1)]
+    earlier = [displaced(images[0], moves * t) for t in (2, 1)]
     images = through_h264(images, quantiser, earlier, {"x264-params": f"ipratio={key_frame_gain}"})
     if rng.random() < 0.75:
-        size = _even_size(images[0], max(1.0, 165 / (scale * frames[0].pixels)))
+        size = even_size(images[0], max(1.0, 165 / (scale * frames[0].pixels)))
         enlarging = int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
         images = _compress([cv2.resize(image, size, interpolation=enlarging) for image in images], rng)
-    return _with_landmarks(images, frames)
+    return with_landmarks(images, frames)
 
 
-def _even_size(image: Image, scale: float) -> tuple[int, ...]:
+def even_size(image: Image, scale: float) -> tuple[int, ...]:
     """A width and height that the video encoders accept."""
     return tuple(max(16, 2 * round(side * scale / 2)) for side in image.shape[1::-1])
 
 
-def _with_landmarks(resized: list[Image], frames: Sequence[Face]) -> list[Face]:
+def with_landmarks(resized: list[Image], frames: Sequence[Face]) -> list[Face]:
     stretch = np.divide(resized[0].shape[1::-1], frames[0].image.shape[1::-1]).astype(np.float32)
     return [Face(image, (frame.landmarks + 0.5) * stretch - 0.5) for image, frame in zip(resized, frames, strict=True)]
 
@@ -98,7 +98,7 @@ def _crisp(image: Image, rng: Random) -> Image:
     return sharpen(image, rng) if rng.random() < 0.3 else image
 
 
-def _head_movement(landmarks: Array, shape: tuple[int, ...], rng: Random) -> Array:
+def head_movement(landmarks: Array, shape: tuple[int, ...], rng: Random) -> Array:
     """How far each pixel moves in a frame: the face most, as when it turns, and the mouth on its own."""
     places, size = np.indices(shape[:2], np.float32)[::-1].transpose(1, 2, 0), np.ptp(landmarks, axis=0).max()
 
@@ -110,7 +110,7 @@ def _head_movement(landmarks: Array, shape: tuple[int, ...], rng: Random) -> Arr
     return np.asarray((head + mouth) * size, np.float32)
 
 
-def _displaced(image: Image, moves: Array) -> Image:
+def displaced(image: Image, moves: Array) -> Image:
     return cv2.remap(image, moves, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE)
 
 

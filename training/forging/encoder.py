@@ -1,13 +1,15 @@
 """Training an image encoder on crops of forged faces and of their originals."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from deepsift.training.crops import MASK_PIXELS, CropDetector, CropPair, DrawPair, train_on_pairs
+from deepsift.training.crops import MASK_PIXELS, CropDetector, CropPair, train_on_pairs
 from deepsift.training.forging.pairs import PairMaker
 from deepsift.training.loop import Random
 from deepsift.training.recipes import DetectorSchedules
 from deepsift.transforms.common.arrays import Array
+from deepsift.transforms.detectors.face.views import close_up_square
 from deepsift.transforms.perception.faces.crops import Square
 
 
@@ -19,18 +21,30 @@ def train_detector(
     schedules: DetectorSchedules,
     seed: int,
     checkpoint: Path,
+    close_up_share: float = 0.0,
 ) -> CropDetector:
-    has_two_families = detector.verdict[1].out_features == 2
+    families = detector.verdict[1].out_features
+    draw, draw_poor = (
+        functools.partial(crop_pair, source, square_of, crop_pixels, close_up_share, families)
+        for source in (pairs, pairs.with_poor_video())
+    )
+    return train_on_pairs(detector, draw, draw_poor, schedules, seed, checkpoint)
 
-    def crops_from(source: PairMaker) -> DrawPair:
-        def draw(rng: Random) -> CropPair:
-            pair = source.make(1, rng)
-            genuine, forged = (
-                square_of(face.landmarks).cut(face.image, crop_pixels) for face in (pair.genuine[0], pair.forged[0])
-            )
-            mask = None if pair.mask is None else square_of(pair.forged[0].landmarks).cut(pair.mask, MASK_PIXELS)
-            return CropPair(genuine, forged, mask, int(has_two_families and pair.is_decoded))
 
-        return draw
-
-    return train_on_pairs(detector, crops_from(pairs), crops_from(pairs.with_poor_video()), schedules, seed, checkpoint)
+def crop_pair(
+    pairs: PairMaker,
+    square_of: Callable[[Array], Square],
+    pixels: int,
+    close_up_share: float,
+    families: int,
+    rng: Random,
+) -> CropPair:
+    """Of the pairs whose faces are large enough, `close_up_share` are cut as close-ups."""
+    pair = pairs.make(1, rng)
+    faces = pair.genuine[0], pair.forged[0]
+    squares = [square for face in faces if (square := close_up_square(face.landmarks))]
+    if len(squares) < len(faces) or rng.random() >= close_up_share:
+        squares = [square_of(face.landmarks) for face in faces]
+    genuine, forged = (square.cut(face.image, pixels) for square, face in zip(squares, faces, strict=True))
+    mask = None if pair.mask is None else squares[1].cut(pair.mask, MASK_PIXELS)
+    return CropPair(genuine, forged, mask, int(families == 2 and pair.is_decoded))

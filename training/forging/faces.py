@@ -13,7 +13,8 @@ from deepsift.transforms.perception.faces.locate import locate_faces
 from deepsift.transforms.perception.faces.sampling import FrameSampler
 
 _SURROUNDINGS = 1.25
-_MAX_FACE_PIXELS = 256
+ORDINARY_PIXELS = 256
+_LARGE_PIXELS = 448
 _MAX_FACES_PER_VIDEO = 30
 
 
@@ -29,14 +30,20 @@ class Face:
     def crop(self) -> Image:
         return face_crop(self.image, self.landmarks)
 
+    def scaled(self, pixels: float) -> "Face":
+        scale = pixels / self.pixels
+        resampling = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+        image = cv2.resize(self.image, None, fx=scale, fy=scale, interpolation=resampling)
+        return Face(image, (self.landmarks + 0.5) * scale - 0.5)
 
-def cut_out(frames: list[Face]) -> list[Face]:
+
+def cut_out(frames: list[Face], most_pixels: int = ORDINARY_PIXELS) -> list[Face]:
     """Consecutive views of one face, without the rest of the picture."""
     square = face_square(np.mean([frame.landmarks for frame in frames], axis=0))
     reach = square.side * _SURROUNDINGS / 2
     left, top = (square.centre - reach).clip(min=0).astype(int)
     right, bottom = (square.centre + reach).astype(int)
-    scale = min(1.0, _MAX_FACE_PIXELS / square.side)
+    scale = min(1.0, most_pixels / square.side)
     return [
         Face(
             cv2.resize(frame.image[top:bottom, left:right], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA),
@@ -52,7 +59,7 @@ def face_in_still(path: Path) -> list[Face]:
         media.first_frame()
         image = media.pixels()
     found = locate_faces(image)
-    return cut_out([Face(image, found[0])]) if found else []
+    return cut_out([Face(image, found[0])], _LARGE_PIXELS) if found else []
 
 
 def faces_in_video(path: Path) -> list[Face]:
@@ -62,7 +69,7 @@ def faces_in_video(path: Path) -> list[Face]:
         sampler = FrameSampler(media.header.claimed_frame_rate)
         for frame in media.frames():
             if sampler.takes(frame.seconds) and (found := locate_faces(image := media.pixels())):
-                faces += cut_out([Face(image, found[0])])
+                faces += cut_out([Face(image, found[0])], _LARGE_PIXELS)
             if len(faces) == _MAX_FACES_PER_VIDEO:
                 break
     return faces

@@ -4,6 +4,7 @@ import math
 
 from deepsift.transforms.common.record import Signal
 
+GENUINE_LEVEL = -2.0  # the logit at which training holds the picture networks on genuine crops
 _MIN_LOGIT, MAX_LOGIT = -700.0, 30.0  # beyond them, a score would round to exactly 0 or 1 and lose its logit
 
 

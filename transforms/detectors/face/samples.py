@@ -64,10 +64,11 @@ def span_signals(
     transformed: int = TRANSFORMER_CROPS,
 ) -> list[Signal]:
     """`flips` says for each shifted sequence whether it is mirrored. The transformer gets `transformed` crops."""
-    by_sequence = []
+    by_sequence, pixels = [], float(np.median([face_square(sample.landmarks).side for sample in samples]))
     for shift, flip in enumerate(flips):
         crops = np.stack([sample.crops[min(shift, len(sample.crops) - 1)] for sample in samples])
-        by_sequence.append(score_crops(crops[:, :, ::-1].copy() if flip else crops, models, settings, transformed))
+        crops = crops[:, :, ::-1].copy() if flip else crops
+        by_sequence.append(score_crops(crops, models, settings, transformed, pixels))
     signals = [Signal(same[0].name, float(np.mean([s.score for s in same]))) for same in zip(*by_sequence, strict=True)]
     signals += close_up_signals([sample.close_up for sample in samples], models, settings) if transformed else []
     jitters = (sample.motion.jitter for sample in samples if sample.motion)

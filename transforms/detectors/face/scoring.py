@@ -1,5 +1,6 @@
 """The face networks, on successive crops of one face."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from deepsift.serving.backend import Backend
 from deepsift.transforms.common.arrays import Array
 from deepsift.transforms.common.record import Signal
-from deepsift.transforms.common.signals import signals_from
+from deepsift.transforms.common.signals import GENUINE_LEVEL, signals_from
 from deepsift.transforms.detectors.heads import head_logits
 
 SPAN_CROPS = 12
@@ -26,9 +27,18 @@ _BATCH = 4
 
 
 def score_crops(
-    crops: Array, models: Backend, settings: Mapping[str, Any], transformed: int = TRANSFORMER_CROPS
+    crops: Array,
+    models: Backend,
+    settings: Mapping[str, Any],
+    transformed: int = TRANSFORMER_CROPS,
+    face_pixels: float = math.inf,
 ) -> list[Signal]:
-    return signals_from(**_logits(crops, models, settings, transformed))
+    """A small face counts by its area: enlarged to a crop, a clean one is as smooth as a forgery."""
+    logits = _logits(crops, models, settings, transformed)
+    if face_pixels < (full_pixels := settings.get("face_full_pixels", 0)):
+        for name in logits.keys() & {*_TRACK_SIGNALS.values(), *TRANSFORMER_SIGNALS}:
+            logits[name] = GENUINE_LEVEL + (logits[name] - GENUINE_LEVEL) * (face_pixels / full_pixels) ** 2
+    return signals_from(**logits)
 
 
 def score_close_ups(crops: Array, models: Backend, settings: Mapping[str, Any]) -> list[Signal]:
