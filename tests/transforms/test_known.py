@@ -168,12 +168,21 @@ def test_forget_leaves_neither_the_fingerprint_nor_the_name_in_other_rows_and_ev
         forget(output, before=now - timedelta(1))
     else:
         forget(output, ["/uploads/first"])
-        write_records(output, [late], NOTIFY)  # its worker had not heard of the erasure
+    write_records(output, [late], NOTIFY)  # its worker had not heard of the erasure
     compact(output)
     assert "first" not in everything_in(output) and not fingerprint_files(output)
     assert told(row := current(output)["near"])[:3] == (*FLAGGED[:2], None) and row.fact("generator") == "kept"
     assert "known_forgery" in json.dumps(read_event(event_notes(output)[0]).row)
     assert told(matched(output, voice("next"))) == PLAIN
+
+
+def test_a_decided_upload_that_has_expired_can_be_scanned_again(output):
+    now = datetime.now(UTC)
+    decided(output, "forged", scanned_at=now - timedelta(9), content_sha256="bytes")
+    forget(output, before=now - timedelta(1))
+    write_records(output, [matched(output, voice("first", content_sha256="bytes"))])
+    compact(output)
+    assert current(output)["first"].verdict == "flagged"
 
 
 def test_another_users_exact_copy_keeps_the_matching_alive(output):

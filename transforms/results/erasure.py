@@ -54,8 +54,9 @@ def forget(
         is_certain &= wait_for_leases(output)
     removed = sweep(output, own)
     release_claims(output)
-    if before:
-        removed += _detach_decisions(output)
+    if before and (orphans := _detach_decisions(output, removed)):
+        is_certain &= wait_for_leases(output)
+        sweep(output, [new_tombstone(output, time.time(), versions=orphans)])
     keep_missing_fingerprints(output)  # a decision that passed to another copy takes that one's
     if not is_certain:
         raise OSError(f"a job is stuck in a write to {output}; end it or let it go on, and run the same command again")
@@ -129,8 +130,11 @@ def _pass_decisions_on(output: str, erased: Collection[Pair]) -> None:
         add_decisions(output, *zip(*heirs.values(), strict=True))
 
 
-def _detach_decisions(output: str) -> collections.Counter[str]:
-    """No attribute leads to a decision whose upload has no row left. So it keeps only the hash of the bytes."""
+def _detach_decisions(output: str, removed: collections.Counter[str]) -> set[Pair]:
+    """No attribute leads to a decision whose upload has no row left. So it keeps only the hash of the bytes.
+
+    Gives those uploads, and counts the decisions that go with them in `removed`.
+    """
     log = read_decisions(output).filter(pc.field("uri") != "")
     uris = set(log["uri"].to_pylist())
     for _, rows in read_files(output, ["uri"]) if uris else ():
@@ -145,8 +149,9 @@ def _detach_decisions(output: str) -> collections.Counter[str]:
     only_here = [row for row in orphans if (row["content_sha256"], row["decided_at"]) not in held]
     if kept := [Decision(**row | nameless) for row in only_here if row["content_sha256"] and not row["is_note"]]:
         add_decisions(output, kept, [decision.decided_at for decision in kept])
-    if orphans:  # no tombstone covers a decision that is newer than its rows, but other rows may name its upload
-        versions = {(row["uri"], row["source_version"]) for row in orphans}
+    versions = {(row["uri"], row["source_version"]) for row in orphans}
+    if orphans:  # the time limit misses a decision that is newer than its rows, and other rows may name its upload
+        add_tombstone(output, time.time(), mentions=versions)
         remove_decisions(output, is_orphan)
-        sweep(output, [new_tombstone(output, time.time(), versions=versions)])
-    return collections.Counter(decision=len(orphans) - len(kept))
+        removed += collections.Counter(decision=len(orphans) - len(kept))
+    return versions

@@ -39,6 +39,7 @@ SLACK_SECONDS = 1  # for a rescoring or a decision that happened while the tombs
 _SCRYPT_COST = 2**15  # 32 MB and a tenth of a second
 _EXPIRED = ".expired"  # a file that says that some names are no longer known
 _URI = ""  # in place of an attribute's key
+_MENTION = "\0mention"  # after a version that may be scanned again, but that other rows may not name
 _NEVER = -np.inf
 
 Pair = tuple[str, str]
@@ -151,7 +152,8 @@ class Erasures:
         """Whether a row's facts name a decided upload that is erased."""
         if not (self.tombstones and (uri := matches.matched_uri(facts))):
             return False
-        until = max(self._before, self._version_until(uri, facts[matches.VERSION]) + SLACK_SECONDS)
+        erased_at = max(self._version_until(uri, facts[matches.VERSION] + ending) for ending in ("", _MENTION))
+        until = max(self._before, erased_at + SLACK_SECONDS)
         return datetime.fromisoformat(facts[matches.DECIDED_AT]).timestamp() <= until
 
     def _version_until(self, uri: str, version: str) -> float:
@@ -196,6 +198,7 @@ def new_tombstone(
     uris: Iterable[str] = (),
     attributes: Iterable[Pair] = (),
     versions: Iterable[Pair] = (),
+    mentions: Iterable[Pair] = (),
     before: datetime | None = None,
 ) -> Tombstone:
     """It shares the salt of those that are there, so that a check costs one slow hash however many they are."""
@@ -203,6 +206,7 @@ def new_tombstone(
     key_check = _from_key(salt, "check") if os.environ.get(KEY_VARIABLE) else ""
     hasher = _hasher(salt, key_check)
     names = {(_URI, uri) for uri in uris} | {(key.casefold(), value) for key, value in attributes}
+    versions = [*versions, *((uri, version + _MENTION) for uri, version in mentions)]
     return Tombstone(
         made_at,
         before.timestamp() if before else None,
