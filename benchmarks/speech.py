@@ -1,6 +1,6 @@
 """The speech detector alone: what it flags in each data set after each treatment, and what it costs.
 
-Usage: python -m benchmarks.speech LABELS.csv TREATMENT... [--music FOLDER] [--by-method]
+Usage: python -m benchmarks.speech LABELS.csv TREATMENT... [--models BUNDLE] [--music FOLDER] [--by-method]
 """
 
 import argparse
@@ -47,6 +47,12 @@ def _telephone(samples: Samples, rng: Random) -> Array:
     return _coded("pcm_mulaw", "wav", 8000, 64)(signal.sosfilt(band, samples).astype(np.float32), rng)
 
 
+def _echoes(samples: Samples, rng: Random) -> Array:
+    """One to three, at round delays as an editor's presets have them, which are often whole frames of a vocoder."""
+    delays, gains = rng.integers(3, 41, count := rng.integers(1, 4)) / 100, rng.uniform(0.1, 0.5, count)
+    return np.asarray(samples + sum(echoed(samples, *echo) - samples for echo in zip(delays, gains, strict=True))) / 2
+
+
 def _with_music(pieces: Sequence[Path], samples: Samples, rng: Random) -> Array:
     piece = read_sound(pieces[rng.integers(len(pieces))])
     return _over(samples, np.resize(piece[rng.integers(len(piece) // 2) :], len(samples)), rng.uniform(6, 20))
@@ -70,10 +76,11 @@ TREATMENTS: dict[str, Treatment] = {
     "faster": lambda samples, _: signal.resample_poly(samples, 10, 11),
     "tempo": lambda samples, _: at_tempo(samples, 1.1),
     "echo": lambda samples, _: echoed(samples, 0.06, 0.4),
+    "echoes": _echoes,
 }
 
 
-def report(examples: Sequence[Example], treatment: Treatment, scratch: Path, *, by_method: bool) -> None:
+def report(examples: Sequence[Example], treatment: Treatment, scratch: Path, models: str, *, by_method: bool) -> None:
     scores: dict[str, list[tuple[bool, float]]] = collections.defaultdict(list)
     rng, cost, seconds = np.random.default_rng(0), 0.0, 0.0
     for example in examples:
@@ -81,7 +88,7 @@ def report(examples: Sequence[Example], treatment: Treatment, scratch: Path, *, 
             continue
         wavfile.write(scratch, SAMPLE_RATE, treatment(samples * (0.6 / np.abs(samples).max()), rng).astype(np.float32))
         started = time.process_time()
-        record = score_file(scratch, detectors=["speech"])
+        record = score_file(scratch, models, detectors=["speech"])
         if scores:  # the first scan loads the models
             cost, seconds = cost + time.process_time() - started, seconds + len(samples) / SAMPLE_RATE
         part = example.method if by_method else example.dataset
@@ -100,6 +107,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labels", type=Path)
     parser.add_argument("treatments", nargs="+", choices=[*TREATMENTS, "music"])
+    parser.add_argument("--models", default="starter")
     parser.add_argument("--music", type=Path, help="a folder of pieces to play under the speech")
     parser.add_argument("--by-method", action="store_true")
     arguments = parser.parse_args()
@@ -111,7 +119,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.treatments:
             print(name)
-            report(examples, treatments[name], Path(scratch, "clip.wav"), by_method=arguments.by_method)
+            clip = Path(scratch, "clip.wav")
+            report(examples, treatments[name], clip, arguments.models, by_method=arguments.by_method)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from deepsift.transforms.sources.upload import Upload
 from deepsift.transforms.verdicts.policy import Policy
 
 # Raise this with any change to decoding or perception that moves a signal. Each detector has a version of its own.
-_SHARED_PREPROCESSING_VERSION = 5
+_SHARED_PREPROCESSING_VERSION = 6
 
 
 class UnknownDetectorError(ValueError):

@@ -16,6 +16,10 @@ def logit_of(score: float) -> float:
     return math.log(score / (1 - score))
 
 
-def signals_from(**logits: float) -> list[Signal]:
-    """A logit that is not finite gives a score of NaN, which `analyse` leaves out."""
-    return [Signal(name, sigmoid(float(logit)) if math.isfinite(logit) else math.nan) for name, logit in logits.items()]
+def signals_from(**logits: float | None) -> list[Signal]:
+    """None gives no signal. A logit that is not finite gives a score of NaN, which `analyse` leaves out."""
+    return [
+        Signal(name, sigmoid(float(logit)) if math.isfinite(logit) else math.nan)
+        for name, logit in logits.items()
+        if logit is not None
+    ]

@@ -19,6 +19,7 @@ _FEWEST_PAIRS = 3
 _MULTIPLE_CAP, _NEAR_CAP, _PAIR_CAP = 3.0, 6.0, 2.5
 _LINES_LEAK_FROM = 22.0
 _LINES_OVER_COMB = 1.0  # in genuine speech, since the rate is the best of several
+_RINGING_DELAYS = 2  # for as long as what is left of an echo repeats the voice
 _FLOOR = -2.0
 
 
@@ -54,10 +55,11 @@ class Search:
             return [traces for part in self._parts for traces in part.traces()]
         return _traces(self._windows, oversampled(self._voice()), self._rates)
 
-    def short_combs(self) -> list[float]:
-        """One for each window."""
+    def short_combs(self) -> list[float | None]:
+        """One for each window. None after an echo, whose remains recur at fixed lags just as the short comb does."""
         ends = np.cumsum([len(window.samples) for window in self._windows])
-        return [self._short_comb(places) for places in np.split(np.flatnonzero(self._is_speech), ends[:-1])]
+        parts = zip(self._windows, np.split(np.flatnonzero(self._is_speech), ends)[:-1], strict=True)
+        return [None if window.echo_seconds else self._short_comb(places) for window, places in parts]
 
     def _short_comb(self, places: Array) -> float:
         return short_comb(self._white.everything[places], lambda: self._voice()[places])
@@ -67,8 +69,9 @@ def _traces(windows: Sequence[SpeechWindow], fine: Samples, rates: Sequence[Cand
     """For each window, alone or compared with the others too, whichever shows more."""
     combs: list[list[Comb]] = [[Comb(_FLOOR, 0.0)] for _ in windows]
     flutters = [[_FLOOR] for _ in windows]
+    ringing_seconds = _RINGING_DELAYS * max(window.echo_seconds for window in windows)
     for candidate in rates:
-        found = agreement(fine, candidate.rate)
+        found = agreement(fine, candidate.rate, ringing_seconds)
         leak = max(0.0, candidate.lines - _LINES_LEAK_FROM)  # loud hum leaks through the whitening
         seconds = found.seconds + windows[0].start_seconds
         for number, window in enumerate(windows):

@@ -104,7 +104,7 @@ class SpeechDetector(Detector):
         passed = self.attention.deserving(spans)
         return [span in passed or self.attention.is_drawn(span.start_seconds) for span in spans]
 
-    def _first_look(self, speech: Speech, short_comb: float) -> Span:
+    def _first_look(self, speech: Speech, short_comb: float | None) -> Span:
         window = speech.window
         times = window.start_seconds, window.end_seconds
         signals = [*signals_from(speech_short_comb=short_comb), *_texture_signals(window, self.models)]

@@ -28,7 +28,7 @@ class Stretch:
         """A cheap guess at the strength of each window's comb."""
         return list(map(max, self._search.hints(), self._lines))
 
-    def short_combs(self) -> list[float]:
+    def short_combs(self) -> list[float | None]:
         return self._search.short_combs()
 
     def combs(self) -> list[Comb]:

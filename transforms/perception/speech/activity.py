@@ -7,7 +7,8 @@ import numpy as np
 
 from deepsift.serving.locators import voice_activity
 from deepsift.transforms.common.arrays import Samples
-from deepsift.transforms.media.values import SAMPLE_RATE, Sound
+from deepsift.transforms.media.values import SAMPLE_RATE
+from deepsift.transforms.perception.speech.echo import DrySound
 
 STEP_SAMPLES = 512
 STEP_SECONDS = STEP_SAMPLES / SAMPLE_RATE
@@ -22,9 +23,10 @@ class Step(NamedTuple):
     samples: Samples
     is_speech: bool
     chance: float
+    echo_seconds: float
 
 
-def steps(sounds: Iterable[Sound]) -> Iterator[Step]:
+def steps(sounds: Iterable[DrySound]) -> Iterator[Step]:
     hidden = cell = np.zeros((1, 1, 128), np.float32)
     carried = np.zeros(_CONTEXT_SAMPLES, np.float32)
     speaking = False
@@ -41,4 +43,5 @@ def steps(sounds: Iterable[Sound]) -> Iterator[Step]:
         chances, hidden, cell = voice_activity().run(None, {"input": rows * gain, "h": hidden, "c": cell})
         for index, chance in enumerate(chances.tolist()):
             speaking = chance > (_STOP_BELOW if speaking else _START_ABOVE)
-            yield Step(start_seconds + index * STEP_SECONDS, rows[index, _CONTEXT_SAMPLES:], speaking, chance)
+            seconds = start_seconds + index * STEP_SECONDS
+            yield Step(seconds, rows[index, _CONTEXT_SAMPLES:], speaking, chance, sound.echo_seconds)

@@ -12,6 +12,7 @@ import numpy as np
 from deepsift.transforms.common.arrays import Array, Samples
 from deepsift.transforms.media.values import Sound
 from deepsift.transforms.perception.speech.activity import STEP_SECONDS, Step, steps
+from deepsift.transforms.perception.speech.echo import without_echoes
 
 MIN_SECONDS = 0.75
 
@@ -28,6 +29,7 @@ class SpeechWindow:
     samples: Samples
     step_seconds: Array  # when each 32 ms of the samples was said
     chance: float = 0.0  # of speech, in the voice detector's median step
+    echo_seconds: float = 0.0  # the longest delay of an echo that was taken out
 
     @property
     def start_seconds(self) -> float:
@@ -50,7 +52,7 @@ class SpeechWindow:
 def speech_windows(sounds: Iterable[Sound]) -> Iterator[SpeechWindow]:
     """All speech, in order. A window is under `MIN_SECONDS` only if nothing is said near it."""
     waiting: list[Step] = []
-    for step in _without_long_pauses(steps(sounds)):
+    for step in _without_long_pauses(steps(without_echoes(sounds))):
         if waiting and step.seconds - waiting[-1].seconds > _BREAK_SECONDS:
             yield _window(waiting)
             waiting = []
@@ -83,4 +85,5 @@ def _without_long_pauses(all_steps: Iterable[Step]) -> Iterator[Step]:
 def _window(spoken: list[Step]) -> SpeechWindow:
     samples = np.concatenate([step.samples for step in spoken])
     chance = statistics.median(step.chance for step in spoken)
-    return SpeechWindow(at_standard_loudness(samples), np.array([step.seconds for step in spoken]), chance)
+    seconds, echo_seconds = np.array([step.seconds for step in spoken]), max(step.echo_seconds for step in spoken)
+    return SpeechWindow(at_standard_loudness(samples), seconds, chance, echo_seconds)
