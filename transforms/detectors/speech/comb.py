@@ -19,7 +19,6 @@ _FEWEST_PAIRS = 3
 _MULTIPLE_CAP, _NEAR_CAP, _PAIR_CAP = 3.0, 6.0, 2.5
 _LINES_LEAK_FROM = 22.0
 _LINES_OVER_COMB = 1.0  # in genuine speech, since the rate is the best of several
-_RINGING_DELAYS = 2  # for as long as what is left of an echo repeats the voice
 _FLOOR = -2.0
 
 
@@ -69,9 +68,9 @@ def _traces(windows: Sequence[SpeechWindow], fine: Samples, rates: Sequence[Cand
     """For each window, alone or compared with the others too, whichever shows more."""
     combs: list[list[Comb]] = [[Comb(_FLOOR, 0.0)] for _ in windows]
     flutters = [[_FLOOR] for _ in windows]
-    ringing_seconds = _RINGING_DELAYS * max(window.echo_seconds for window in windows)
+    echo_seconds = max(window.echo_seconds for window in windows)
     for candidate in rates:
-        found = agreement(fine, candidate.rate, ringing_seconds)
+        found = agreement(fine, candidate.rate, echo_seconds)
         leak = max(0.0, candidate.lines - _LINES_LEAK_FROM)  # loud hum leaks through the whitening
         seconds = found.seconds + windows[0].start_seconds
         for number, window in enumerate(windows):

@@ -37,8 +37,8 @@ def oversampled(samples: Samples) -> Samples:
     return np.asarray(fft.irfft(fft.rfft(samples, size), size * _OVERSAMPLING)[: len(samples) * _OVERSAMPLING])
 
 
-def agreement(fine: Samples, rate: float, ringing_seconds: float) -> Agreement:
-    """`fine` is white sound after `oversampled`. Blocks within `ringing_seconds` may hold the same words."""
+def agreement(fine: Samples, rate: float, echo_seconds: float) -> Agreement:
+    """`fine` is white sound after `oversampled`. Blocks within `echo_seconds` may hold the same words."""
     blocks, numbers = _blocks(fine, rate)
     count, frames, period = *blocks.shape[:2], blocks.shape[2] - _LAGS
     blocks -= blocks.mean(axis=1, keepdims=True)  # whatever hums along at this rate
@@ -47,7 +47,7 @@ def agreement(fine: Samples, rate: float, ringing_seconds: float) -> Agreement:
     by_lag = as_strided(products, (count, period, _LAGS), (by_block, by_row + by_column, by_column))
     vectors = fft.rfft(by_lag, axis=1).transpose(1, 0, 2)
     # Neighbouring blocks are not compared, since a steady pitch can run through both.
-    are_apart = numbers - numbers[:, None] > 1 + ringing_seconds / _BLOCK_SECONDS
+    are_apart = numbers - numbers[:, None] > 1 + echo_seconds / _BLOCK_SECONDS
     first, second = np.nonzero(are_apart & ~_beats(blocks[:, :, :period], numbers))
     near, middle, far = (
         _cosines(part)[:, first, second] for part in np.split(vectors, [_NEAR_LAGS, _MIDDLE_LAGS], axis=2)

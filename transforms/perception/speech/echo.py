@@ -19,13 +19,13 @@ _REACH = 8  # a delay between two samples spreads over its neighbours
 
 _FAINTEST_GAINS = (0.12, *[0.05] * 7)  # of the first peak, which rooms do not reach, and of further ones
 _PEAK_DEVIATIONS, _TAP_DEVIATIONS = 7, 2
-_TAPERED_SHARE = 0.1
+_TAPERED_SHARE, _AUDIBLE_GAIN = 0.1, 0.1
 _SPECTRAL_FLOOR, _RESPONSE_FLOOR = 1e-7, 1e-2
 
 
 @dataclass(frozen=True)
 class DrySound(Sound):
-    echo_seconds: float  # the longest delay that was taken out, or 0
+    echo_seconds: float  # for how long the remains of an echo may still repeat the voice, or 0 without one
 
 
 def without_echoes(sounds: Iterable[Sound]) -> Iterator[DrySound]:
@@ -34,9 +34,8 @@ def without_echoes(sounds: Iterable[Sound]) -> Iterator[DrySound]:
     for sound in sounds:
         samples = np.concatenate([before, sound.samples])
         taps = _echo_filter(samples)
-        delay = int(np.flatnonzero(taps)[-1])
-        dry = _undone(samples, taps)[len(before) :] if delay else sound.samples
-        yield DrySound(sound.start_seconds, dry, delay / SAMPLE_RATE)
+        dry, remains = _undone(samples, taps) if taps[1:].any() else (samples, 0)
+        yield DrySound(sound.start_seconds, dry[len(before) :], remains / SAMPLE_RATE)
         before = samples[-_CONTEXT:]
 
 
@@ -60,11 +59,14 @@ def _echo_filter(samples: Samples) -> Array:
     return np.asarray(taps)
 
 
-def _undone(samples: Samples, taps: Array) -> Samples:
+def _undone(samples: Samples, taps: Array) -> tuple[Samples, int]:
+    """Also how far its remains reach: an error in a tap rings on through the inverse, and longer for strong echoes."""
     size = _padded_size(samples)
     response = fft.rfft(taps, size)
     inverse = response.conj() / (np.abs(response) ** 2 + _RESPONSE_FLOOR)
-    return np.asarray(fft.irfft(fft.rfft(samples, size) * inverse, size)[: len(samples)], np.float32)
+    dry = fft.irfft(fft.rfft(samples, size) * inverse, size)[: len(samples)].astype(np.float32)
+    ringing = np.flatnonzero(np.abs(fft.irfft(inverse, size)[:_RINGING]) > _AUDIBLE_GAIN)
+    return dry, int(np.flatnonzero(taps)[-1] + ringing.max(initial=0))
 
 
 def _padded_size(samples: Samples) -> int:

@@ -29,7 +29,7 @@ class SpeechWindow:
     samples: Samples
     step_seconds: Array  # when each 32 ms of the samples was said
     chance: float = 0.0  # of speech, in the voice detector's median step
-    echo_seconds: float = 0.0  # the longest delay of an echo that was taken out
+    echo_seconds: float = 0.0  # as in `DrySound`
 
     @property
     def start_seconds(self) -> float:
