@@ -16,7 +16,7 @@ TRAIN = [
 
 setup(
     name="deepsift",
-    version="0.3.0",
+    version="0.3.1",
     description="Scans uploaded video, audio and pictures for deepfakes and wholly generated media",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
