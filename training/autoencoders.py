@@ -53,7 +53,8 @@ def autoencoder(name: str) -> Any:
         if name == "tiny_flux"
         else _stable_diffusion(load_file(download(_STABLE_DIFFUSION[name], _CHECKPOINT)))
     )
-    return nn.Module.to(network, device(), fast_type(), memory_format=torch.channels_last).eval()
+    network = nn.Module.to(network, device(), fast_type())  # diffusers' own `to` warns about any cast
+    return network.to(memory_format=torch.channels_last).eval()
 
 
 def _stable_diffusion(state: dict[str, Tensor]) -> Any:

@@ -23,9 +23,9 @@ def train_detector(
     checkpoint: Path,
     close_up_share: float = 0.0,
 ) -> CropDetector:
-    families = detector.verdict[1].out_features
+    has_two_families = bool(detector.verdict[1].out_features == 2)
     draw, draw_poor = (
-        functools.partial(crop_pair, source, square_of, crop_pixels, close_up_share, families)
+        functools.partial(crop_pair, source, square_of, crop_pixels, close_up_share, has_two_families)
         for source in (pairs, pairs.with_poor_video())
     )
     return train_on_pairs(detector, draw, draw_poor, schedules, seed, checkpoint)
@@ -36,7 +36,7 @@ def crop_pair(
     square_of: Callable[[Array], Square],
     pixels: int,
     close_up_share: float,
-    families: int,
+    has_two_families: bool,
     rng: Random,
 ) -> CropPair:
     """Of the pairs whose faces are large enough, `close_up_share` are cut as close-ups."""
@@ -47,4 +47,4 @@ def crop_pair(
         squares = [square_of(face.landmarks) for face in faces]
     genuine, forged = (square.cut(face.image, pixels) for square, face in zip(squares, faces, strict=True))
     mask = None if pair.mask is None else squares[1].cut(pair.mask, MASK_PIXELS)
-    return CropPair(genuine, forged, mask, int(families == 2 and pair.is_decoded))
+    return CropPair(genuine, forged, mask, int(has_two_families and pair.is_decoded))
