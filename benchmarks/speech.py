@@ -16,6 +16,7 @@ from scipy import signal
 from scipy.io import wavfile
 from sklearn.metrics import roc_auc_score
 
+from deepsift.serving.bundle import STARTER
 from deepsift.training.files import read_sound
 from deepsift.training.labels import Example, read_labels
 from deepsift.training.loop import Random
@@ -50,7 +51,7 @@ def _telephone(samples: Samples, rng: Random) -> Array:
 def _echoes(samples: Samples, rng: Random) -> Array:
     """One to three, at round delays as an editor's presets have them, which are often whole frames of a vocoder."""
     delays, gains = rng.integers(3, 41, count := rng.integers(1, 4)) / 100, rng.uniform(0.1, 0.5, count)
-    return np.asarray(samples + sum(echoed(samples, *echo) - samples for echo in zip(delays, gains, strict=True))) / 2
+    return echoed(samples, *zip(delays, gains, strict=True)) / 2
 
 
 def _with_music(pieces: Sequence[Path], samples: Samples, rng: Random) -> Array:
@@ -75,7 +76,7 @@ TREATMENTS: dict[str, Treatment] = {
     "slower": lambda samples, _: signal.resample_poly(samples, 103, 100),
     "faster": lambda samples, _: signal.resample_poly(samples, 10, 11),
     "tempo": lambda samples, _: at_tempo(samples, 1.1),
-    "echo": lambda samples, _: echoed(samples, 0.06, 0.4),
+    "echo": lambda samples, _: echoed(samples, (0.06, 0.4)),
     "echoes": _echoes,
 }
 
@@ -107,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labels", type=Path)
     parser.add_argument("treatments", nargs="+", choices=[*TREATMENTS, "music"])
-    parser.add_argument("--models", default="starter")
+    parser.add_argument("--models", default=STARTER)
     parser.add_argument("--music", type=Path, help="a folder of pieces to play under the speech")
     parser.add_argument("--by-method", action="store_true")
     arguments = parser.parse_args()

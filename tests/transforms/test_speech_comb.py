@@ -124,7 +124,7 @@ def test_hum_is_no_short_comb_at_any_tempo(hertz, level, slope, tempo):
 
 @pytest.mark.parametrize("delay_seconds", [0.02, 0.04, 0.06])
 def test_an_echo_after_whole_frames_is_no_short_comb(delay_seconds):
-    assert short_combs(echoed(voice(), delay_seconds, 0.5))[0] < FLAGGED_FROM
+    assert short_combs(echoed(voice(), (delay_seconds, 0.5)))[0] < FLAGGED_FROM
 
 
 def test_silence_is_no_comb():

@@ -15,10 +15,6 @@ from tests.transforms.test_speech_comb import vocoded, voice
 RATE = media.RATE
 
 
-def with_echoes(sound, *echoes):
-    return (sound + sum(echoed(sound, *echo) - sound for echo in echoes)).astype(np.float32)
-
-
 def dried(sound, chunk_seconds=4):
     starts = range(0, len(sound), chunk_seconds * RATE)
     return list(without_echoes(Sound(start / RATE, sound[start : start + starts.step]) for start in starts))
@@ -26,14 +22,14 @@ def dried(sound, chunk_seconds=4):
 
 @given(st.floats(0.025, 0.55), st.floats(0.2, 0.7))
 def test_most_of_an_echo_is_taken_out_across_chunks(delay_seconds, gain):
-    wet = with_echoes(voice(12), (delay_seconds, gain))
+    wet = echoed(voice(12), (delay_seconds, gain))
     parts = dried(wet)
     assert all(part.echo_seconds >= delay_seconds for part in parts)
     assert (np.concatenate([part.samples for part in parts]) - voice(12)).std() < (wet - voice(12)).std() / 3
 
 
 def test_several_echoes_are_taken_out():
-    wet = with_echoes(voice(), (0.06, 0.4), (0.25, 0.3))
+    wet = echoed(voice(), (0.06, 0.4), (0.25, 0.3))
     (part,) = dried(wet)
     assert (part.samples - voice()).std() < (wet - voice()).std() / 3
 
@@ -46,18 +42,16 @@ def test_a_sound_without_an_echo_stays_exactly_as_it_is(sound):
 
 
 def test_a_window_knows_that_a_strong_echo_rings_longer():
-    (faint,), (strong,) = (
-        speech_windows([Sound(0.0, with_echoes(media.speech(3), (0.1, gain)))]) for gain in (0.2, 0.7)
-    )
+    (faint,), (strong,) = (speech_windows([Sound(0.0, echoed(media.speech(3), (0.1, gain)))]) for gain in (0.2, 0.7))
     assert faint.echo_seconds == pytest.approx(0.2, abs=0.001) and strong.echo_seconds > 0.4
 
 
 @pytest.mark.parametrize("echoes", [[(0.04, 0.4), (0.08, 0.3)], [(0.08, 0.4), (0.12, 0.4), (0.16, 0.15)]])
 def test_echoes_after_whole_frames_get_no_real_voice_flagged(scan, tmp_path, echoes):
-    record = scan(media.write(tmp_path / "real.flac", None, with_echoes(media.speech(3), *echoes) / 2, audio="flac"))
+    record = scan(media.write(tmp_path / "real.flac", None, echoed(media.speech(3), *echoes) / 2, audio="flac"))
     assert record.speech_score < 0.5
 
 
 def test_a_cloned_voice_is_found_through_an_echo(scan, tmp_path):
-    cloned = with_echoes(vocoded(media.speech(3), 75), (0.06, 0.6)) / 2
+    cloned = echoed(vocoded(media.speech(3), 75), (0.06, 0.6)) / 2
     assert "vocoder_comb" in scan(media.write(tmp_path / "cloned.flac", None, cloned, audio="flac")).reasons

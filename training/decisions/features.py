@@ -41,7 +41,7 @@ def with_logit(span: Span, logit: float | None) -> Span:
     """With this as its head's signal, or without any."""
     name = learnt(span.branch)
     others = [signal for signal in span.signals if signal.name != name]
-    return replace(span, signals=others if logit is None else others + signals_from(**{name: logit}))
+    return replace(span, signals=others + signals_from(**{name: logit}))
 
 
 class Describer:

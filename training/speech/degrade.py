@@ -21,7 +21,7 @@ def degrade(samples: Samples, rng: Random) -> Samples:
     if rng.random() < 0.25:
         wave = signal.fftconvolve(wave, _room(rng))[: len(wave)]
     if rng.random() < 0.15:
-        wave = echoed(wave, rng.uniform(0.02, 0.25), rng.uniform(0.15, 0.6))
+        wave = echoed(wave, (rng.uniform(0.02, 0.25), rng.uniform(0.15, 0.6)))
     if rng.random() < 0.7:
         wave = _coloured(wave, rng.normal(0, 4, 8))
     if rng.random() < 0.35:
@@ -61,8 +61,10 @@ def at_tempo(wave: Array, tempo: float, sample_rate: int = SAMPLE_RATE) -> Array
     return np.concatenate(parts)
 
 
-def echoed(wave: Array, delay_seconds: float, gain: float) -> Array:
-    return np.asarray(wave + gain * np.pad(wave, (round(delay_seconds * SAMPLE_RATE), 0))[: len(wave)])
+def echoed(wave: Array, *echoes: tuple[float, float]) -> Array:
+    """Each echo is a delay in seconds and a gain."""
+    repeats = (gain * np.pad(wave, (round(seconds * SAMPLE_RATE), 0))[: len(wave)] for seconds, gain in echoes)
+    return np.asarray(wave + sum(repeats))
 
 
 def _room(rng: Random) -> Array:
